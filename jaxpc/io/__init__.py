@@ -1,0 +1,19 @@
+"""A file to chunks of points in metres, and labels back into a copy of it."""
+
+from jaxpc.io.formats import SUFFIXES, open_points, output_name, write_points
+from jaxpc.io.labelled import check_output, write_labelled
+from jaxpc.io.labels import LabelOptions
+from jaxpc.io.points import PointFile, Points, ReadOptions
+
+__all__ = [
+    "SUFFIXES",
+    "LabelOptions",
+    "PointFile",
+    "Points",
+    "ReadOptions",
+    "check_output",
+    "open_points",
+    "output_name",
+    "write_labelled",
+    "write_points",
+]

@@ -1,0 +1,103 @@
+"""Reading and writing by file extension. Each format's libraries load only when it is met."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import BinaryIO, Protocol
+
+import numpy as np
+
+from jaxpc.errors import UserError
+from jaxpc.io.files import Unusable, naming, reading, writing
+from jaxpc.io.frame import Frame, frame_of_flag
+from jaxpc.io.names import AXES
+from jaxpc.io.note import Note
+from jaxpc.io.points import PointFile, ReadOptions
+from jaxpc.io.tables import Range, Table
+
+_KINDS = {".las": "las", ".laz": "las", ".ply": "ply"} | dict.fromkeys(
+    (".xyz", ".txt", ".csv", ".pts", ".xyz_label_conf"), "text"
+)
+SUFFIXES = tuple(_KINDS)
+
+
+class Writer(Protocol):
+    """Making one checks that the output is possible; `write` then streams it."""
+
+    def write(self, stream: BinaryIO, tables: Iterable[Table]) -> None: ...
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What a new file is to hold."""
+
+    dtypes: dict[str, np.dtype]
+    note: Note
+    ranges: dict[str, Range]  # for LAS, which stores most fields as integers
+    ranges_are_final: bool
+
+
+def kind_of(path: Path) -> str:
+    if path.suffix.lower() not in _KINDS:
+        raise UserError(f"{path}: a point file's name must end in one of {' '.join(SUFFIXES)}")
+    return _KINDS[path.suffix.lower()]
+
+
+def output_name(source: Path) -> str:
+    """The name for a labelled copy in another folder. A copy of a COPC file is plain LAZ."""
+    return re.sub(r"\.copc(?=\.laz$)", "", source.name, flags=re.IGNORECASE)
+
+
+def open_points(path: Path, options: ReadOptions = ReadOptions()) -> PointFile:  # noqa: B008
+    with reading(path) as stream:
+        kind = kind_of(path)
+        if not path.stat().st_size:
+            raise Unusable("the file is empty (0 bytes)")
+        if kind == "las":
+            from jaxpc.io.las_reader import LasFile
+
+            return LasFile(path, stream, options)
+        if kind == "ply":
+            from jaxpc.io.ply_reader import PlyFile
+
+            return PlyFile(path, stream, options)
+        from jaxpc.io.text_reader import TextFile
+
+        return TextFile(path, stream, options)
+
+
+def new_writer(path: Path, contents: Contents) -> Writer:
+    kind = kind_of(path)
+    if kind == "las":
+        from jaxpc.io.las_writer import LasWriter
+
+        return LasWriter(path, contents.dtypes, contents.note, contents.ranges, contents.ranges_are_final)
+    if kind == "ply":
+        from jaxpc.io.ply_writer import PlyWriter
+
+        return PlyWriter(contents.dtypes, contents.note)
+    from jaxpc.io.text_writer import TextWriter
+
+    return TextWriter(path, list(contents.dtypes))
+
+
+def write_points(path: Path, chunks: Iterable[np.ndarray], crs: str | None = None) -> None:
+    """Write structured arrays with x, y, z and any other fields. The first points settle a LAS layout."""
+    chunks = iter(chunks)
+    first = np.empty(0, [(axis, np.float64) for axis in AXES])
+    for first in chunks:
+        if len(first):
+            break
+    names = first.dtype.names or ()
+    contents = Contents(
+        {name: first.dtype[name] for name in names},
+        Note(frame=frame_of_flag(crs) if crs else Frame()),
+        {name: Range.of(first[name]) for name in names} if kind_of(path) == "las" else {},
+        ranges_are_final=False,
+    )
+    with naming(path):
+        writer = new_writer(path, contents)
+    with writing(path) as stream:
+        writer.write(stream, ({n: chunk[n] for n in names} for chunk in chain([first], chunks) if len(chunk)))

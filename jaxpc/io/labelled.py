@@ -1,0 +1,108 @@
+"""A labelled copy of a point file, in its own format or another."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from jaxpc.io.files import Unusable, naming, writing
+from jaxpc.io.formats import Contents, kind_of, new_writer
+from jaxpc.io.labels import Labeller, LabelOptions, LabelPlan, Take
+from jaxpc.io.names import AXES
+from jaxpc.io.points import PointFile
+from jaxpc.io.tables import Range, Table, length
+
+Write = Callable[[BinaryIO, Labeller], None]
+
+
+def check_output(source: PointFile, output: Path, options: LabelOptions) -> str:
+    """Raise for whatever would make `write_labelled` fail, or return the field that the labels go to."""
+    with naming(output):
+        _check_place(output)
+        plan, _ = _prepare(source, output, options)
+    if kind_of(source.path) == "text" and (plan.reads or not _same_format(source.path, output)):
+        _ = source.ranges  # only reading shows whether every cell that the copy needs is a number
+    return plan.field
+
+
+def write_labelled(source: PointFile, output: Path, take: Take, options: LabelOptions) -> int:
+    """Copy `source` with the labels that `take(n)` gives for each next n points (-1 for none).
+
+    Returns how many existing non-zero labels were replaced by another code.
+    """
+    with naming(output):
+        plan, write = _prepare(source, output, options)
+    labeller = Labeller(plan, take)
+    with writing(output) as stream:
+        write(stream, labeller)
+    return labeller.replaced
+
+
+def _check_place(output: Path) -> None:
+    if output.is_dir():
+        raise Unusable("it is a folder")
+    folder = next(parent for parent in output.absolute().parents if parent.exists())
+    if not folder.is_dir():
+        raise Unusable(f"{folder} is not a folder")
+    if not os.access(folder, os.W_OK):
+        raise Unusable(f"no permission to write in {folder}")
+
+
+def _same_format(source: Path, output: Path) -> bool:
+    """Among text files, .csv and .pts promise a layout of their own."""
+    suffixes = {source.suffix.lower(), output.suffix.lower()}
+    return kind_of(source) == kind_of(output) and not (len(suffixes) > 1 and suffixes & {".csv", ".pts"})
+
+
+def _prepare(source: PointFile, output: Path, options: LabelOptions) -> tuple[LabelPlan, Write]:
+    kind = kind_of(output)
+    plan = LabelPlan(source, options, kind)
+    if not _same_format(source.path, output):
+        return plan, _conversion(source, output, plan)
+    if kind == "las":
+        from jaxpc.io.las_copy import LasCopy
+
+        return plan, LasCopy(source, output, plan).write  # type: ignore[arg-type]
+    if kind == "ply":
+        from jaxpc.io.ply_copy import PlyCopy
+
+        return plan, PlyCopy(source, plan).write  # type: ignore[arg-type]
+    from jaxpc.io.text_copy import TextCopy
+
+    return plan, TextCopy(source, plan).write  # type: ignore[arg-type]
+
+
+def _conversion(source: PointFile, output: Path, plan: LabelPlan) -> Write:
+    kind = kind_of(output)
+    names = [
+        name for name in (source.dtypes if kind == "text" else source.numeric) if name not in plan.dropped
+    ]
+    names = list(dict.fromkeys([*AXES, *names]))
+    dtypes = {name: source.dtypes[name] for name in names} | plan.dtypes
+    stored = {name: name if name in names else plan.stored_name(name) for name in dtypes}
+    ranges = {}
+    if kind == "las":
+        from jaxpc.io.las_layout import check_codes_fit
+
+        check_codes_fit(plan.field, plan.codes, point_format=8)
+        ranges = dict.fromkeys(dtypes, Range(0, 1, whole=False)) | source.ranges
+        ranges[plan.field] = source.ranges.get(plan.field, Range()) | plan.codes
+    contents = Contents(
+        {stored[name]: dtype for name, dtype in dtypes.items()},
+        replace(plan.note, frame=source.frame),
+        {stored[name]: ranges[name] for name in dtypes if name in ranges},
+        ranges_are_final=True,
+    )
+    writer = new_writer(output, contents)
+
+    def tables(labeller: Labeller) -> Iterator[Table]:
+        for table in source.tables(names):
+            if source.is_las:  # integer x scale + offset leaves noise in the last digits
+                table |= {axis: np.round(table[axis], 8) for axis in AXES}
+            table |= labeller(length(table), table)
+            yield {stored[name]: table[name] for name in dtypes}
+
+    return lambda stream, labeller: writer.write(stream, tables(labeller))

@@ -1,0 +1,112 @@
+"""Which fields the labels go to, and how they merge with those a file already has."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from jaxpc.io.files import Unusable
+from jaxpc.io.names import AXES, canonical_names
+from jaxpc.io.points import PointFile
+from jaxpc.io.tables import Range, Table
+
+Take = Callable[[int], tuple[np.ndarray, np.ndarray]]
+
+# Text has nowhere to record whose a column is, so there the name itself always says so.
+OWN_CONFIDENCE = "jaxpc_confidence"
+
+
+@dataclass(frozen=True)
+class LabelOptions:
+    legend: Mapping[int, str]
+    field: str | None = None
+    confidence: bool = False
+    keep: tuple[int, ...] = ()
+
+
+class LabelPlan:
+    """The columns that labelling reads, writes and drops, by canonical name."""
+
+    def __init__(self, source: PointFile, options: LabelOptions, kind: str) -> None:
+        self.keep = options.keep
+        self.codes = Range.of(np.array([0, *options.legend, *options.keep]))
+        if self.codes.low < 0:
+            raise Unusable(f"class codes cannot be negative, as {self.codes.low} is")
+        typed = options.field or ("label" if kind == "las" and self.codes.high > 255 else "classification")
+        self.field = _label_field(source, typed)
+        self._typed = typed
+        self.kept_from = _field_to_keep_from(source, self.field) if options.keep else None
+
+        ours = [name for name in (source.note.confidence, OWN_CONFIDENCE) if name in source.fields]
+        taken = kind == "text" or self.field == "confidence" or "confidence" in set(source.dtypes) - set(ours)
+        self.confidence = (OWN_CONFIDENCE if taken else "confidence") if options.confidence else None
+        # An earlier run's confidence would be false beside the new labels.
+        self.dropped = {name for name in ours if name not in (self.confidence, self.field)}
+
+        self.dtypes = {self.field: _label_dtype(source.dtypes.get(self.field), self.codes)}
+        if self.confidence:
+            self.dtypes[self.confidence] = np.dtype(np.float32)
+        self.reads = [name for name in dict.fromkeys([self.field, self.kept_from]) if name in source.fields]
+        self.note = replace(source.note, legend=options.legend, confidence=self.confidence)
+
+    def stored_name(self, name: str) -> str:
+        """How to spell a column that is new to the file."""
+        return self._typed if name == self.field and self._typed.isidentifier() else name
+
+
+class Labeller:
+    """Gives the plan's columns for successive points, and counts the labels that it replaces."""
+
+    def __init__(self, plan: LabelPlan, take: Take) -> None:
+        self.plan = plan
+        self.replaced = 0
+        self._take = take
+
+    def __call__(self, count: int, existing: Table) -> Table:
+        plan = self.plan
+        codes, confidence = self._take(count)
+        if len(codes) != count or codes.max() > plan.codes.high:
+            raise ValueError(f"take({count}) must return that many codes, all from the legend")
+        old = existing.get(plan.field, np.zeros(count, np.uint8))
+        labelled = codes >= 0
+        labels = old.astype(plan.dtypes[plan.field])
+        if plan.kept_from:
+            kept = np.isin(existing[plan.kept_from], plan.keep)
+            labels[kept] = existing[plan.kept_from][kept]
+            labelled &= ~kept
+        np.copyto(labels, codes, where=labelled, casting="unsafe")
+        self.replaced += int(np.count_nonzero((old != 0) & (old != labels) & ~np.isnan(old)))
+        columns = {plan.field: labels}
+        if plan.confidence:
+            columns[plan.confidence] = np.where(labelled, confidence, 0).astype(np.float32)
+        return columns
+
+
+def _label_field(source: PointFile, typed: str) -> str:
+    found = source.find(typed)
+    if found is None and not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,31}", typed):
+        raise Unusable(f"'{typed}' cannot name a field: use a letter, then up to 31 letters, digits or _")
+    field = found or canonical_names([typed])[0]
+    if field in (*AXES, "withheld", OWN_CONFIDENCE):
+        raise Unusable(f"labels cannot go in '{typed}'; name another field with --output-field")
+    if found and found not in source.fields:
+        raise Unusable(f"'{found}' in {source.path} holds words; name another field with --output-field")
+    return field
+
+
+def _field_to_keep_from(source: PointFile, field: str) -> str:
+    for name in (field, "classification"):
+        if name in source.fields:
+            return name
+    raise Unusable(
+        f"--keep needs existing classes, and {source.path} has no '{field}'; "
+        "name the field that holds them with --output-field"
+    )
+
+
+def _label_dtype(existing: np.dtype | None, codes: Range) -> np.dtype:
+    needed = np.min_scalar_type(int(codes.high))
+    if existing is None:
+        return needed
+    return existing if codes.fits(existing) else np.promote_types(existing, needed)

@@ -1,0 +1,72 @@
+"""LAS, LAZ and COPC files."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from jaxpc.io.files import BLOCK_BYTES, check_count, read_at, reading
+from jaxpc.io.las_crs import declared_frame
+from jaxpc.io.las_header import NOTE, read_header
+from jaxpc.io.las_layout import Layout
+from jaxpc.io.laz import LazPoints
+from jaxpc.io.names import AXES
+from jaxpc.io.note import Note
+from jaxpc.io.points import PointFile, ReadOptions
+from jaxpc.io.tables import Table, points_per_read
+
+
+class LasFile(PointFile):
+    is_las = True
+
+    def __init__(self, path: Path, stream: BinaryIO, options: ReadOptions) -> None:
+        header, end = read_header(stream)
+        self.header = header
+        self.layout = Layout.of(header)
+        self._laz = LazPoints(stream, header, self.layout, end) if header.compressed else None
+        if not header.compressed:
+            self._check_size(stream, end)
+        container = "COPC" if header.data((b"copc", 1)) else "LAZ" if header.compressed else "LAS"
+        note = Note.parse(b"\n".join(header.data(NOTE)).splitlines())
+        super().__init__(
+            path,
+            options,
+            format=f"{container} 1.{header['minor']}, point format {header.point_format}",
+            count=header.count,
+            dtypes=dict.fromkeys(AXES, np.dtype(np.float64)) | self.layout.dtypes,
+            note=note,
+            frame=declared_frame(header) | note.frame,
+        )
+
+    def records(self, names: Sequence[str] | None = None) -> Iterator[np.ndarray]:
+        """Raw point records. Given `names`, other fields may be left undecoded."""
+        with reading(self.path) as stream:
+            if self._laz:
+                yield from self._laz.records(stream, names)
+                return
+            size, count = self.layout.dtype.itemsize, self.header.count
+            step = points_per_read(size)
+            for first in range(0, count, step):
+                data = read_at(
+                    stream, self.header["points_start"] + first * size, min(step, count - first) * size
+                )
+                yield np.frombuffer(data, self.layout.dtype)
+
+    def tables(self, names: Sequence[str]) -> Iterator[Table]:
+        for records in self.records(names):
+            yield {name: self._column(records, name) for name in names}
+
+    def _column(self, records: np.ndarray, name: str) -> np.ndarray:
+        if name not in AXES:
+            return self.layout.get(records, name)
+        values = records[name.upper()] * self.header.fields["scales"][AXES.index(name)]
+        values += self.header.fields["offsets"][AXES.index(name)]
+        return values
+
+    def _check_size(self, stream: BinaryIO, end: int) -> None:
+        start, size, count = self.header["points_start"], self.layout.dtype.itemsize, self.header.count
+        spare = end - start - count * size
+        is_padding = count and 0 < spare < BLOCK_BYTES and not any(read_at(stream, end - spare, spare))
+        if not is_padding:
+            check_count(count, (end - start) // size)

@@ -1,0 +1,141 @@
+"""New LAS 1.4 and LAZ files."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import date
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from jaxpc.io.files import Unusable
+from jaxpc.io.frame import Frame
+from jaxpc.io.las_crs import with_wkt
+from jaxpc.io.las_header import HEADER, LasHeader
+from jaxpc.io.las_layout import SCAN_ANGLE_STEP, Extra, Layout, standard_dimensions
+from jaxpc.io.las_output import output_header, rewrite_header, write_records
+from jaxpc.io.names import AXES, COLOURS, canonical_names
+from jaxpc.io.note import Note
+from jaxpc.io.tables import Range, Table, length
+
+_INT32 = np.iinfo(np.int32)
+_BRIGHTNESS = ("intensity", "nir", *COLOURS)
+
+
+class LasWriter:
+    """A field that its standard dimension cannot hold exactly is kept whole as `original_<name>`."""
+
+    def __init__(
+        self, path: Path, dtypes: dict[str, np.dtype], note: Note, ranges: dict[str, Range], final: bool
+    ) -> None:
+        self._stored = dict(zip(canonical_names(dtypes), dtypes, strict=True))
+        self._ranges = {name: ranges[stored] for name, stored in self._stored.items()}
+        point_format = 8 if "nir" in self._stored else 7 if self._stored.keys() & COLOURS else 6
+        self._dimensions = standard_dimensions(point_format)
+        fields = [name for name in self._stored if name not in AXES]
+        self._exact = [name for name in fields if self._holds(name, self._ranges[name])]
+        self._extra = [name for name in fields if name not in self._exact]
+        extras = [
+            Extra.new(f"original_{n}" if n in self._dimensions else self._stored[n], dtypes[self._stored[n]])
+            for n in self._extra
+        ]
+        self._layout = Layout(point_format, extras)
+        self._scale, self._offsets = _lattice([self._ranges[axis] for axis in AXES], final)
+        header = LasHeader(np.zeros((), HEADER)).changed(
+            signature=b"LASF",
+            major=1,
+            minor=4,
+            system=b"OTHER",
+            software=b"jaxpc",
+            day=date.today().timetuple().tm_yday,
+            year=date.today().year,
+            scales=self._scale,
+            offsets=self._offsets,
+        )
+        header = self._layout.described_in(with_wkt(header, note.frame))
+        self._header = output_header(
+            header, self._layout, replace(note, frame=Frame()) if note.frame.crs else note, path
+        )
+
+    def write(self, stream: BinaryIO, tables: Iterable[Table]) -> None:
+        extent = [Range()] * 3
+        returns = np.zeros(16, np.int64)
+
+        def counted(table: Table) -> np.ndarray:
+            records = self._records({name: table[stored] for name, stored in self._stored.items()})
+            extent[:] = [span | Range.of(records[axis]) for span, axis in zip(extent, "XYZ", strict=True)]
+            returns[:] += np.bincount(self._layout.get(records, "return_number"), minlength=16)
+            return records
+
+        write_records(stream, self._header, map(counted, tables))
+        bounds = np.array([[span.high, span.low] for span in extent]) * self._scale + self._offsets[:, None]
+        count = returns.sum()
+        rewrite_header(
+            stream, self._header.changed(count=count, returns=returns[1:], bounds=bounds if count else 0)
+        )
+
+    def _holds(self, name: str, values: Range) -> bool:
+        if name == "scan_angle_rank":
+            return "scan_angle" not in self._stored and values.within(-180, 180)
+        dimension = self._dimensions.get(name)
+        return name == "gps_time" or bool(dimension and values.within(dimension.min, dimension.max))
+
+    def _records(self, table: Table) -> np.ndarray:
+        layout = self._layout
+        records = np.zeros(length(table), layout.dtype)
+        for name in {"return_number", "number_of_returns"}.difference(self._exact):
+            layout.set(records, name, np.ones(len(records), np.uint8))
+        for name in self._exact:
+            if name != "gps_time" and not self._holds(name, Range.of(table[name])):
+                raise Unusable(f"'{name}' has values that the LAS field of that name cannot hold")
+            if name == "scan_angle_rank":
+                layout.set(records, "scan_angle", np.rint(table[name] / SCAN_ANGLE_STEP))
+            else:
+                layout.set(records, name, table[name])
+        for index, name in enumerate(self._extra):
+            records[f"extra{index}"][:, 0] = table[name]
+            if name in self._dimensions:
+                layout.set(records, name, self._nearest(name, table[name]))
+        self._place(records, table)
+        return records
+
+    def _nearest(self, name: str, values: np.ndarray) -> np.ndarray:
+        """What the standard dimension gets of a field that it cannot hold exactly."""
+        span, dimension = self._ranges[name], self._dimensions[name]
+        values = values.astype(np.float64)
+        if name in _BRIGHTNESS:
+            values -= min(span.low, 0)
+            width = span.high - min(span.low, 0)
+            values *= dimension.max / max(width, 1) if width <= 1 or width > dimension.max else 1
+        values = np.rint(values)
+        return np.where((values >= dimension.min) & (values <= dimension.max), values, 0)
+
+    def _place(self, records: np.ndarray, table: Table) -> None:
+        """LAS has no NaN: a point without a position is put at the offset and withheld."""
+        for axis, offset in zip(AXES, self._offsets, strict=True):
+            steps = np.rint((table[axis].astype(np.float64) - offset) / self._scale)
+            if (missing := ~np.isfinite(steps)).any():
+                steps[missing] = 0
+                self._layout.set(records, "withheld", self._layout.get(records, "withheld") | missing)
+            if np.abs(steps).max() > _INT32.max:
+                raise _too_wide()
+            records[axis.upper()] = steps
+
+
+def _lattice(extent: list[Range], final: bool) -> tuple[float, np.ndarray]:
+    """Scale and offsets: steps of 0.0001 if every point is known to be in reach of them, else 0.001."""
+    ends = np.array(
+        [(span.low, span.high) if span.low <= span.high else (0, 0) for span in extent], np.float64
+    )
+    offsets = np.rint((ends / 2).sum(axis=1))
+    for scale in (0.0001, 0.001) if final else (0.001,):
+        if np.abs(ends - offsets[:, None]).max() < _INT32.max * scale:
+            return scale, offsets
+    raise _too_wide()
+
+
+def _too_wide() -> Unusable:
+    return Unusable(
+        "the points lie too far apart for LAS to hold them to a millimetre (is there a stray at 0, 0?); "
+        "write PLY or text instead"
+    )

@@ -1,0 +1,118 @@
+"""An open point file, whatever its format."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from jaxpc.errors import UserError
+from jaxpc.io.files import Unusable
+from jaxpc.io.frame import Frame
+from jaxpc.io.names import AXES, canonical_names, plain_name
+from jaxpc.io.note import Note
+from jaxpc.io.tables import CHUNK_POINTS, Range, Table, length, rechunk
+
+MAX_POINTS = 10**12
+MAX_FIELDS = 2_000
+MAX_METRES = 1e9
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """The flags --units, --crs and --columns."""
+
+    units: str | None = None
+    crs: str | None = None
+    columns: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Points:
+    xyz: np.ndarray  # float64 [n, 3], metres
+    usable: np.ndarray  # bool [n]: neither withheld nor at a non-finite position
+    fields: dict[str, np.ndarray]
+
+
+class PointFile(ABC):
+    """A file whose header has been checked. It is reopened for each pass."""
+
+    is_las = False
+    _missing_field_hint = ""
+
+    def __init__(
+        self,
+        path: Path,
+        options: ReadOptions,
+        *,
+        format: str,
+        count: int | None,
+        dtypes: dict[str, np.dtype],
+        note: Note,
+        frame: Frame,
+    ) -> None:
+        if missing := [axis for axis in AXES if axis not in dtypes]:
+            raise Unusable(f"it is not a point cloud: it has no {' or '.join(missing)} coordinate")
+        self.path = path
+        self.format = format
+        self.count = count
+        self.dtypes = dtypes  # of every column, by canonical name; `object` for words
+        self.numeric = tuple(name for name, dtype in dtypes.items() if dtype.kind != "O")
+        self.fields = tuple(name for name in self.numeric if name not in AXES)
+        self.note = note
+        self.legend = dict(note.legend)
+        self.frame = frame.overridden(options.crs, options.units)
+        self.crs = self.frame.name
+        self.units = self.frame.describe_units()
+
+    @abstractmethod
+    def tables(self, names: Sequence[str]) -> Iterator[Table]:
+        """The named columns in the file's own units, in pieces of whatever size suits the format."""
+
+    def find(self, name: str) -> str | None:
+        """The column that a user means by `name`, if there is one."""
+        return next((n for n in (plain_name(name), *canonical_names([name])) if n in self.dtypes), None)
+
+    def resolve(self, name: str) -> str:
+        found = self.find(name)
+        if found is None or found not in self.fields:
+            others = f"its fields are {', '.join(self.fields)}" if self.fields else "it has only x, y and z"
+            raise UserError(f"{self.path} has no numeric field '{name}'; {others}{self._missing_field_hint}")
+        return found
+
+    def chunks(self, fields: Sequence[str] = (), size: int = CHUNK_POINTS) -> Iterator[Points]:
+        """The points in file order. Every chunk but the last has exactly `size`, and none is empty."""
+        wanted = {name: self.resolve(name) for name in fields}
+        flags = ["withheld"] if "withheld" in self.fields else []
+        tables = self.tables(list(dict.fromkeys([*AXES, *flags, *wanted.values()])))
+        return (self._points(table, wanted) for table in rechunk(tables, size))
+
+    def _points(self, table: Table, wanted: dict[str, str]) -> Points:
+        xyz = np.empty((length(table), 3))
+        with np.errstate(invalid="ignore", over="ignore"):
+            for index, (axis, unit) in enumerate(zip(AXES, self.frame.to_metres, strict=True)):
+                np.multiply(table[axis], unit, out=xyz[:, index], dtype=np.float64)
+        usable = table["withheld"] != 1 if "withheld" in table else np.ones(len(xyz), bool)
+        if not -MAX_METRES <= xyz.min() <= xyz.max() <= MAX_METRES:
+            usable &= np.isfinite(xyz).all(axis=1)
+            if (farthest := np.abs(xyz[usable]).max(initial=0)) > MAX_METRES:
+                raise UserError(
+                    f"{self.path}: a coordinate of {farthest:g} m is past the limit of {MAX_METRES:g} m; "
+                    "the file is damaged, or marks missing points that way"
+                )
+        return Points(xyz, usable, {name: np.ascontiguousarray(table[n]) for name, n in wanted.items()})
+
+    @cached_property
+    def ranges(self) -> dict[str, Range]:
+        """What each numeric column spans. This reads the whole file, once."""
+        ranges = dict.fromkeys(self.numeric, Range())
+        for table in self.tables(self.numeric):
+            ranges = {name: ranges[name] | Range.of(column) for name, column in table.items()}
+        return ranges
+
+
+def check_limit(what: str, number: int, limit: int) -> None:
+    if number > limit:
+        raise Unusable(f"it claims {number} {what}, past the limit of {limit}; the file is probably damaged")

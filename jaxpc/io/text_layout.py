@@ -1,0 +1,175 @@
+"""Working out a text file's delimiter, decimal mark and columns from its first lines."""
+
+import codecs
+import re
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import BinaryIO
+
+from jaxpc.io.files import Unusable
+from jaxpc.io.names import AXES, COLOURS, canonical_names
+from jaxpc.io.points import MAX_FIELDS, check_limit
+from jaxpc.io.rows import MAX_LINE_BYTES, MISSING, Dialect, hide_quoted, show_quoted
+
+COMMENT_MARKS = ("#", "//", "%")
+BLANK = ' \t,;"\x1a'  # spreadsheets save an empty row as bare delimiters
+
+_SAMPLE_ROWS = 200
+_NUMBER = re.compile(r"[-+]?((\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE | re.ASCII)
+_CONVENTIONS = {
+    (".pts", 4): ("intensity",),
+    (".pts", 6): COLOURS,
+    (".pts", 7): ("intensity", *COLOURS),
+    (".xyz_label_conf", 5): ("label", "confidence"),
+}
+_ASK = "name the columns in order with --columns, as in --columns x,y,z,intensity"
+
+
+@dataclass(frozen=True)
+class TextLayout:
+    dialect: Dialect
+    separator: str  # to write between cells
+    names: list[str]
+    words: set[str]  # columns that hold something other than numbers
+    bom: bytes
+    preamble: list[bytes]  # the lines before the first point, with their endings
+    header_line: int | None  # which of them names the columns
+    stated_count: int | None
+
+    @property
+    def start(self) -> int:
+        return len(self.bom) + sum(map(len, self.preamble))
+
+
+def split_header(line: bytes, delimiter: str | None) -> tuple[bytes, list[bytes]]:
+    """A line's comment mark, if it has one, and its cells."""
+    text = line.rstrip(b"\r\n")
+    mark = re.match(rb"( *(#+|//|%) *)?", text)[0]  # type: ignore[index]
+    cells = hide_quoted(text[len(mark) :]).split(delimiter.encode() if delimiter else None)
+    return mark, [show_quoted(cell) for cell in cells]
+
+
+def read_layout(stream: BinaryIO, suffix: str, columns: tuple[str, ...] | None) -> TextLayout:
+    sample = stream.read(MAX_LINE_BYTES)
+    if b"\0" in sample:
+        raise Unusable("it is binary or UTF-16, not plain text; save it as UTF-8 or ASCII")
+    bom = codecs.BOM_UTF8 if sample.startswith(codecs.BOM_UTF8) else b""
+    lines = sample[len(bom) :].splitlines(keepends=True)
+    if stream.read(1):
+        lines.pop()
+        if not lines:
+            raise Unusable(f"it has a line longer than the limit of {MAX_LINE_BYTES} bytes")
+    filled = []
+    for index, line in enumerate(lines):
+        text = line.decode(errors="replace").strip(BLANK + "\r\n")
+        if text and not text.startswith(COMMENT_MARKS) and len(filled) < _SAMPLE_ROWS:
+            filled.append(index)
+
+    delimiter = _delimiter([lines[index] for index in filled] or lines[-1:])
+    cells = {index: _cells(lines[index], delimiter) for index in filled}
+    counts = [
+        index for index in filled if len(cells[index]) == 1 and re.fullmatch("[0-9]{1,18}", cells[index][0])
+    ]
+    rows = [index for index in filled if index not in counts]
+    first = next((index for index in rows if _looks_like_a_point(cells[index])), len(lines))
+    header_line = _header_line(lines[:first], delimiter, len(cells[first]) if first in cells else None)
+    titles = [index for index in rows if index < first]
+    if header_line is not None and header_line in cells:  # whatever follows a header must be a point
+        first = next((index for index in rows if index > header_line), len(lines))
+    points = [cells[index] for index in rows if index >= first]
+
+    if header_line is not None:
+        stored = _cells(lines[header_line], delimiter)
+    elif columns:
+        stored = list(columns)
+    elif titles and (not points or len(cells[titles[-1]]) >= len(points[0])):
+        shown = lines[titles[-1]].decode(errors="replace").strip()[:80]
+        raise Unusable(
+            f"line {titles[-1] + 1}, {shown!r}, is neither a point nor a header with x, y and z; {_ASK}"
+        )
+    else:
+        stored = _unnamed_columns(points, suffix, delimiter)
+    check_limit("columns", len(stored), MAX_FIELDS)
+    names = canonical_names(stored)
+    if not set(AXES) <= set(names):
+        raise Unusable(f"--columns must include x, y and z, and is {','.join(stored)}")
+    if header_line is None and columns and points and len(points[0]) != len(names):
+        raise Unusable(f"--columns names {len(names)} columns, and line {first + 1} has {len(points[0])}")
+
+    by_name = {name: [row[i] for row in points if i < len(row)] for i, name in enumerate(names)}
+    words = {name for name, column in by_name.items() if name not in AXES and _holds_words(column)}
+    coordinates = "".join(cell for axis in AXES for cell in by_name[axis])
+    numbers = "".join(cell for name in names if name not in words for cell in by_name[name])
+    decimal_comma = "," in coordinates if "." in coordinates or "," in coordinates else "," in numbers
+    ending = re.search(rb"\r?\n", sample) or re.search(rb"\r", sample)
+    return TextLayout(
+        Dialect(delimiter, decimal_comma, ending[0].decode() if ending else "\n"),
+        delimiter or ("\t" if b"\t" in b"".join(lines[first : first + 1]) else " "),
+        names,
+        words,
+        bom,
+        lines[:first],
+        header_line,
+        int(cells[counts[0]][0]) if counts and counts[0] < first else None,
+    )
+
+
+def _cells(line: bytes, delimiter: str | None) -> list[str]:
+    return [cell.decode(errors="replace").strip(' \t"') for cell in split_header(line, delimiter)[1]]
+
+
+def _count_numbers(cells: list[str]) -> int:
+    return sum(_NUMBER.fullmatch(cell) is not None for cell in cells)
+
+
+def _delimiter(lines: list[bytes]) -> str | None:
+    """Whichever sets the most numbers apart. Tabs that only align columns count as white space."""
+    aligned = all(b"\t\t" in line or b"\t" not in line for line in lines[1:] or lines)
+
+    def score(delimiter: str | None) -> tuple[int, bool]:
+        rows = [_cells(line, delimiter) for line in lines]
+        whole_rows = [count for count in map(_count_numbers, rows) if count >= 3]
+        return sum(whole_rows), any(len(row) >= 3 for row in rows)
+
+    return max([";", *([] if aligned else ["\t"]), ",", None], key=score)
+
+
+def _looks_like_a_point(cells: list[str]) -> bool:
+    """Also true of a broken row, so that it is reported and not passed over as a title."""
+    numbers = _count_numbers(cells)
+    return numbers >= 3 or 2 * numbers > len([cell for cell in cells if cell])
+
+
+def _header_line(lines: list[bytes], delimiter: str | None, width: int | None) -> int | None:
+    """The last line that names x, y and z. A comment must also have one word for each column."""
+    for index in reversed(range(len(lines))):
+        cells = _cells(lines[index], delimiter)
+        is_comment = bool(split_header(lines[index], delimiter)[0])
+        plausible = width in (None, len(cells)) if is_comment else True
+        if plausible and len(cells) <= MAX_FIELDS and set(AXES) <= set(canonical_names(cells)):
+            return index
+    return None
+
+
+def _unnamed_columns(points: list[list[str]], suffix: str, delimiter: str | None) -> list[str]:
+    """x, y and z come first, unless the rows give reason to doubt it."""
+    width = max(3, len(points[0]) if points else 0)
+    whole = [
+        all(re.fullmatch("[-+]?[0-9]{1,18}", cell) for cell in column)
+        for column in zip(*points, strict=False)
+    ]
+    if delimiter == "," and width >= 6 and all(whole):
+        raise Unusable(
+            f"its commas could be decimal marks or could part columns; if they part columns, {_ASK}"
+        )
+    could_be_numbered = width > 3 and len(points) > 2 and whole[0] and not any(whole[1:3])
+    if could_be_numbered and all(int(before[0]) < int(after[0]) for before, after in pairwise(points)):
+        raise Unusable(f"its first column looks like a point number, not x; {_ASK}")
+    if points and not any(all(row[:3]) for row in points):
+        raise Unusable(f"one of its first three columns is empty; {_ASK}")
+    return [*AXES, *_CONVENTIONS.get((suffix, width), [""] * (width - 3))]
+
+
+def _holds_words(column: list[str]) -> bool:
+    filled = [cell for cell in column if cell not in MISSING]
+    return 2 * _count_numbers(filled) < len(filled)

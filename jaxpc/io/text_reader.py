@@ -1,0 +1,57 @@
+"""Delimited text files."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow.compute as pc
+
+from jaxpc.io.files import check_count, reading
+from jaxpc.io.frame import Frame
+from jaxpc.io.note import Note
+from jaxpc.io.points import PointFile, ReadOptions
+from jaxpc.io.rows import Rows, as_mask, line_blocks
+from jaxpc.io.tables import Table
+from jaxpc.io.text_layout import BLANK, COMMENT_MARKS, read_layout
+
+_DELIMITER_NAMES = {None: "spaces", "\t": "tabs", ",": "commas", ";": "semicolons"}
+
+
+class TextFile(PointFile):
+    def __init__(self, path: Path, stream: BinaryIO, options: ReadOptions) -> None:
+        self.layout = layout = read_layout(stream, path.suffix.lower(), options.columns)
+        if layout.header_line is None:
+            self._missing_field_hint = ". It has no header, so name its columns with --columns"
+        super().__init__(
+            path,
+            options,
+            format=f"text separated by {_DELIMITER_NAMES[layout.dialect.delimiter]}",
+            count=None,
+            dtypes={name: np.dtype(object if name in layout.words else np.float64) for name in layout.names},
+            note=Note(),
+            frame=Frame(),
+        )
+
+    def rows(self) -> Iterator[Rows]:
+        """Every line after the preamble."""
+        layout = self.layout
+        line, found, stated = len(layout.preamble) + 1, 0, layout.stated_count
+        with reading(self.path) as stream:
+            for lines in line_blocks(stream, layout.start, layout.dialect.newline):
+                bare = pc.ascii_trim(lines, BLANK)
+                is_point = pc.binary_length(bare).to_numpy() > 0
+                for mark in COMMENT_MARKS:
+                    is_point &= ~as_mask(pc.starts_with(bare, mark))
+                if stated is not None:  # each scan of a PTS file starts with its own count
+                    is_count = as_mask(pc.ascii_is_decimal(bare)) & (pc.binary_length(bare).to_numpy() < 19)
+                    stated += sum(map(int, bare.filter(is_count).to_pylist()))
+                    is_point &= ~is_count
+                rows = Rows(self.path, lines, is_point, line, layout.names, layout.dialect)
+                line, found = line + len(lines), found + rows.count
+                yield rows
+            if stated is not None:
+                check_count(stated, found)
+
+    def tables(self, names: Sequence[str]) -> Iterator[Table]:
+        return (rows.table({name: self.dtypes[name] for name in names}) for rows in self.rows() if rows.count)
