@@ -1,0 +1,38 @@
+"""The choice between a search's two forms: Numba on a CPU, plain JAX anywhere else."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.experimental.buffer_callback import buffer_callback
+
+_forced = jax.make_user_context(default_value=False)  # part of every jit cache key
+
+
+def accelerator_form() -> AbstractContextManager:
+    """Trace the plain-JAX forms inside this `with` block, even on a CPU: to export or to test them."""
+    return _forced(True)
+
+
+def on_host() -> bool:
+    """Whether code traced now gets the CPU forms."""
+    return jax.default_backend() == "cpu" and not _forced.value
+
+
+def call_on_host(kernel: Callable[..., None], shape: tuple[int, ...], *arrays: jax.Array) -> jax.Array:
+    """The int32 array of `shape` that `kernel(out, *arrays)` fills, given NumPy views of XLA's buffers."""
+
+    # Unlike `pure_callback`, this copies nothing and never re-enters JAX, which can deadlock
+    # when every one of XLA's threads is inside a callback.
+    def callback(_context: object, *buffers: object) -> None:
+        kernel(*map(np.asarray, buffers))
+
+    out = buffer_callback(callback, jax.ShapeDtypeStruct(shape, jnp.int32), vmap_method="sequential")(*arrays)
+    return varying_like(out, *arrays)
+
+
+def varying_like(value: jax.Array, *arrays: jax.Array) -> jax.Array:
+    """`value`, typed under `shard_map` as differing between devices wherever one of `arrays` does."""
+    return value + sum(jnp.zeros_like(array, value.dtype, shape=()) for array in arrays)

@@ -1,0 +1,53 @@
+"""Exact k nearest neighbours."""
+
+from functools import partial
+from typing import NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+from jaxpc.ops import device_knn
+from jaxpc.ops.cloud import Cloud
+from jaxpc.ops.forms import call_on_host, on_host
+
+
+class Neighbours(NamedTuple):
+    """Point numbers `index` (int32) and which of them exist (`mask`). Masked entries have index 0."""
+
+    index: jax.Array  # type: ignore[assignment]  # hides tuple.index
+    mask: jax.Array
+
+    @classmethod
+    def from_signed(cls, index: jax.Array) -> Self:
+        """From indices that are negative where there is no neighbour."""
+        return cls(jnp.maximum(index, 0), index >= 0)
+
+
+@partial(jax.jit, static_argnames="k")
+def knn(
+    points: ArrayLike,
+    k: int,
+    *,
+    count: ArrayLike | None = None,
+    queries: ArrayLike | None = None,
+    query_count: ArrayLike | None = None,
+) -> Neighbours:
+    """The k nearest of `points` [N,3] to each of `queries` [M,3] (by default, to each point): [M,k].
+
+    Rows are sorted by float32 squared distance, with ties to the lower index. A padding query's row
+    is masked, and so is the end of every row if fewer than k points are real.
+    """
+    if k < 1:
+        raise ValueError(f"k must be at least 1, got {k}")
+    cloud = Cloud.of(points, count)
+    if queries is None and query_count is not None:
+        queries = points
+    asking = None if queries is None else Cloud.of(queries, query_count)
+    if not on_host():
+        return Neighbours.from_signed(device_knn.nearest(cloud, k, asking))
+
+    from jaxpc.ops import host_knn  # accelerators never wait for Numba's import
+
+    shape = len((asking or cloud).points), k
+    return Neighbours.from_signed(call_on_host(host_knn.nearest, shape, *cloud, *(asking or ())))
