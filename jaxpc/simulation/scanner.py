@@ -1,0 +1,75 @@
+"""A profile scanner on a moving vehicle. It knows a scene only as solids along a route."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from jaxpc.simulation.raycast import cast
+from jaxpc.simulation.route import Route
+from jaxpc.simulation.sensor import record
+from jaxpc.simulation.solids import joined
+
+
+class Scene(Protocol):
+    """An endless corridor, built a section at a time. The scanner sees one section ahead and behind."""
+
+    route: Route
+    section_length: float
+
+    def section(self, index: int) -> np.ndarray: ...
+
+
+@dataclass(frozen=True)
+class Scanner:
+    """Two tilted heads, turned left and right, which take turns so that their scan lines cross."""
+
+    offset: float = 0.0  # metres left of the route
+    height: float = 2.3
+    yaw: float = 35.0  # degrees
+    pitch: float = 20.0
+    pulses: int = 600  # in one turn of the mirror
+    spacing: float = 0.1  # metres driven from one profile to the next
+    speed: float = 10.0  # metres a second
+    reach: float = 30.0
+
+    def scan(self, scene: Scene, points: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        """Drive until `points` pulses have come back, and yield them a section at a time."""
+        section: Callable[[int], np.ndarray] = functools.lru_cache(3)(scene.section)
+        departure = rng.uniform(3.0e8, 4.5e8)  # adjusted standard GPS time
+        interval = self.spacing / self.speed / self.pulses
+        for index in itertools.count():
+            if points <= 0:
+                return
+            profiles = np.arange(
+                *(round(i * scene.section_length / self.spacing) for i in (index, index + 1))
+            )
+            stations = profiles * self.spacing
+            weave = 0.2 * np.sin(stations / 17)
+            origins = scene.route.at(stations, self.offset + weave, self.height)
+            # The laser is not locked to the mirror, so each profile starts at a slightly different angle.
+            first_angles = -np.pi + rng.uniform(0, 2 * np.pi / self.pulses, len(profiles))
+            planes = self._planes(profiles, first_angles, scene.route.frame(stations))
+            solids = joined([section(near) for near in (index - 1, index, index + 1)])
+            hits = cast(solids, np.linalg.inv(solids["axes"]), origins, planes, self.pulses, self.reach, rng)
+            times = departure + stations / self.speed
+            chunk = record(solids, hits, origins, planes, first_angles, times, interval, rng)[:points]
+            points -= len(chunk)
+            yield chunk
+
+    def _planes(self, profiles: np.ndarray, first_angles: np.ndarray, frames: np.ndarray) -> np.ndarray:
+        """For each profile its first pulse, the pulse a quarter turn later and the normal: [n, 3, 3]."""
+        forward, left = frames[:, 0], frames[:, 1]
+        yaw, pitch = np.radians(np.where(profiles % 2, self.yaw, -self.yaw))[:, None], np.radians(self.pitch)
+        ahead, sideways = (
+            np.cos(yaw) * forward + np.sin(yaw) * left,
+            np.cos(yaw) * left - np.sin(yaw) * forward,
+        )
+        down = -np.cos(pitch) * np.cross(forward, left) - np.sin(pitch) * ahead
+        cos, sin = np.cos(first_angles)[:, None], np.sin(first_angles)[:, None]
+        return np.stack(
+            [cos * down + sin * sideways, cos * sideways - sin * down, np.cross(down, sideways)], 1
+        )

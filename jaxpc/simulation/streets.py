@@ -1,0 +1,122 @@
+"""An endless street: where its houses, trees, cars and poles stand. A section depends on seed and index alone."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from jaxpc.errors import UserError
+from jaxpc.simulation import materials, objects
+from jaxpc.simulation.powerline import Pole, cable_solids, catenary, pole_solids
+from jaxpc.simulation.roadway import Roadway
+from jaxpc.simulation.route import UP, Route
+from jaxpc.simulation.scanner import Scanner
+from jaxpc.simulation.solids import joined, placed
+
+STREET_CLASSES = {
+    materials.VEGETATION: "vegetation",
+    materials.ROAD: "road",
+    materials.POLE: "pole",
+    materials.BUILDING: "building",
+    materials.CABLE: "cable",
+    materials.VEHICLE: "vehicle",
+}
+# Where cables meet a pole, as (sideways, drop from the top) in metres.
+FIXINGS = [
+    [(-0.6, 0.2), (0.6, 0.2), (0.18, 1.6)],
+    [(0.2, 0.2), (0.2, 0.8), (0.2, 1.7)],
+    [(-0.8, 0.3), (0.25, 0.1), (0.8, 0.3), (-0.18, 1.8)],
+    [(0.2, 0.3), (-0.2, 1.4)],
+]
+PLAN, SCAN, SECTION, POLE = range(4)  # independent random streams
+
+
+def street(points: int, seed: int) -> Iterator[np.ndarray]:
+    """Exactly `points` labelled points of a simulated mobile scan, in chunks. More points drive further."""
+    check_request(points, seed)
+    scene = Street(seed)
+    return Scanner(offset=-1.0).scan(scene, points, scene.random(SCAN))
+
+
+def check_request(points: int, seed: int, files: int = 1) -> None:
+    if points < files:
+        raise UserError(f"--points must be at least {files}, not {points}")
+    if seed < 0:
+        raise UserError(f"--seed must be 0 or more, not {seed}")
+
+
+class Street:
+    section_length = 36.0  # each has a pole, a span of cables, a house, a tree and a car
+
+    def __init__(self, seed: int) -> None:
+        self.seed = seed
+        rng = self.random(PLAN)
+        self.route = Route.random(rng)
+        self.roadway = Roadway(self.route, rng)
+        self.built_up = rng.uniform(0.35, 0.8)  # the share of plots with a house
+        self.line_side = rng.choice([-1, 1])
+        self.fixings = np.array(FIXINGS[rng.integers(len(FIXINGS))])
+        self.pole_height = rng.uniform(7.5, 9.5)
+
+    def random(self, stream: int, index: int = 0) -> np.random.Generator:
+        return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(stream, index % 2**32)))
+
+    def section(self, index: int) -> np.ndarray:
+        rng, start = self.random(SECTION, index), index * self.section_length
+        parts = [self.roadway.solids(rng, start, start + self.section_length)]
+        parts += self._power_line(rng, index)
+        parts += self._parked_vehicles(rng, start)
+        for side in (-1, 1):
+            parts += self._plots(rng, start, side)
+        return joined(parts)
+
+    def pole(self, index: int) -> Pole:
+        rng = self.random(POLE, index)
+        station = index * self.section_length + rng.uniform(4, 11)
+        side = self.line_side * (-1 if rng.random() < 0.12 else 1)  # now and then the line crosses the road
+        foot = self.roadway.at(station, side * (self.roadway.kerb + rng.uniform(0.4, 1.0)))
+        shaft = (self.pole_height + rng.uniform(-0.5, 0.5)) * (UP + np.append(rng.normal(0, 0.02, 2), 0))
+        return Pole(foot, foot + shaft, rng.uniform(0.08, 0.12), self.route.frame(station)[1])
+
+    def _power_line(self, rng: np.random.Generator, index: int) -> Iterator[np.ndarray]:
+        here, following = self.pole(index), self.pole(index + 1)
+        yield pole_solids(rng, here, self.fixings)
+        sag = rng.uniform(0.35, 1.0)
+        for fixing in self.fixings:
+            vertices = catenary(here.fixing(*fixing), following.fixing(*fixing), sag * rng.uniform(0.85, 1.2))
+            yield cable_solids(rng, vertices, rng.uniform(0.025, 0.035) / len(self.fixings))
+
+    def _parked_vehicles(self, rng: np.random.Generator, start: float) -> Iterator[np.ndarray]:
+        bays = [(station, side) for station in np.arange(3, self.section_length, 6) for side in (-1, 1)]
+        taken = rng.random(len(bays)) < rng.uniform(0, 0.2)
+        taken[rng.integers(4)] = True
+        for station, side in np.array(bays)[taken]:
+            station += start + rng.uniform(-0.5, 0.5)
+            foot = self.roadway.at(station, side * (self.roadway.kerb - rng.uniform(0.5, 1.0)))
+            yield placed(objects.vehicle(rng), foot, self.route.frame(station) * [[-side], [1], [1]])
+
+    def _plots(self, rng: np.random.Generator, start: float, side: int) -> Iterator[np.ndarray]:
+        """Three plots along one side. One always has a house, or a tree that grows into the cables."""
+        borders = start + self.section_length * (np.arange(4) + np.pad(rng.uniform(-0.25, 0.25, 2), 1)) / 3
+        verge = self.roadway.verge
+
+        def stand(thing: np.ndarray, station: float, offset: float) -> np.ndarray:
+            level = self.route.frame(station) * [[1, 1, 0], [side, side, 0], [0, 0, 1]]
+            return placed(thing, self.roadway.at(station, side * offset), level)
+
+        for plot in range(3):
+            low, high = borders[plot : plot + 2]
+            middle, width = (low + high) / 2, high - low
+            setback = np.inf
+            if rng.random() < self.built_up or (plot == 0 and side != self.line_side):
+                setback = rng.choice([0, 2.5, 5]) + rng.uniform(0, 1)
+                yield stand(objects.house(rng, width - rng.choice([0, 1.5, 3])), middle, verge + setback)
+            else:
+                for _ in range(rng.integers(1, 5)):
+                    tree = objects.tree(rng, rng.uniform(5, 15))
+                    yield stand(tree, rng.uniform(low, high), verge + rng.uniform(1, 9))
+            if setback > 2 and rng.random() < 0.8:
+                border = objects.hedge if rng.random() < 0.7 else objects.garden_wall
+                yield stand(border(rng, width * rng.uniform(0.5, 0.9)), middle, verge + 0.6)
+            if (setback > 2 and rng.random() < 0.55) or (plot == 1 and side == self.line_side):
+                tree = objects.tree(rng, rng.uniform(6, 12))
+                yield stand(tree, rng.uniform(low + 2, high - 2), verge - rng.uniform(0, 0.8))
