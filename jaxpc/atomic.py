@@ -2,7 +2,7 @@
 
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,6 +12,15 @@ from jaxpc.errors import UserError
 def refuse_existing(path: Path, overwrite: bool) -> None:
     if path.exists() and not overwrite:
         raise UserError(f"{path} already exists; pass --overwrite to replace it")
+
+
+def remove_partials(paths: Iterable[Path]) -> None:
+    """Delete the half-written files that a killed process left beside `paths`."""
+    targets = set(paths)
+    for folder in {path.parent for path in targets}:
+        for partial in folder.glob(".*.????????.partial"):
+            if folder / partial.name[1:].rsplit(".", 2)[0] in targets:
+                partial.unlink(missing_ok=True)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Messages and progress bars, all on stderr so that stdout holds results alone."""
 
 import sys
+from collections.abc import Mapping
 
 from tqdm import tqdm
 
@@ -9,7 +10,17 @@ def say(message: str) -> None:
     tqdm.write(message, file=sys.stderr)
 
 
-def progress(description: str, total: int | None, unit: str = "points", initial: int = 0) -> tqdm:
+def aligned(facts: Mapping[str, object]) -> str:
+    """Names and values in two columns; a value may have several lines."""
+    width = max(map(len, facts)) + 2
+    return "\n".join(
+        name.ljust(width) + str(value).replace("\n", "\n" + " " * width) for name, value in facts.items()
+    )
+
+
+def progress(
+    description: str, total: int | None, unit: str = "points", initial: int = 0, shown: bool = True
+) -> tqdm:
     """A bar with rate and time left. Quick jobs show none, and a log file gets few updates."""
     return tqdm(
         desc=description,
@@ -21,4 +32,5 @@ def progress(description: str, total: int | None, unit: str = "points", initial:
         mininterval=0.2 if sys.stderr.isatty() else 10,
         dynamic_ncols=True,
         leave=False,
+        disable=not shown,
     )

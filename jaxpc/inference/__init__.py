@@ -1,0 +1,1 @@
+"""A trained model, and surveys streamed through it."""

@@ -1,0 +1,1 @@
+"""From a config and labelled files to a run."""

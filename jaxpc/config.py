@@ -1,0 +1,180 @@
+"""What a run is made of: a benchmark (files, classes, splits) and a recipe (network, blocks, optimiser).
+
+Lengths are in metres. Values are checked on construction, and a misspelt field is an error.
+"""
+
+import dataclasses
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any, Literal, TypeVar, dataclass_transform
+
+import pydantic
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+T = TypeVar("T")
+Share = Annotated[float, Field(ge=0, le=1)]
+BlockPoints = Annotated[int, Field(ge=64, le=2**20)]
+
+MAX_CLASSES = 1000
+TILE = 512  # grid steps along the side of a tile, the unit in which surveys are thinned and held
+COLOUR = ("red", "green", "blue")
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
+def record(cls: type[T]) -> type[T]:
+    """Make `cls` a frozen dataclass that checks its values."""
+    strict = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False)
+    decorate: Callable[[type[T]], Any] = pydantic.dataclasses.dataclass(frozen=True, config=strict)
+    return decorate(cls)
+
+
+@record
+class PointClass:
+    name: str
+    code: Annotated[int, Field(ge=0, lt=2**31)]  # what `predict` writes
+    sources: tuple[int, ...] = ()  # its codes in the benchmark's files, where they differ from `code`
+
+    @property
+    def file_codes(self) -> tuple[int, ...]:
+        return self.sources or (self.code,)
+
+
+@record
+class Region:
+    """A rectangle of one training file."""
+
+    file: str
+    west: float
+    south: float
+    east: float
+    north: float
+
+
+@record
+class Benchmark:
+    name: str
+    classes: Annotated[tuple[PointClass, ...], Field(min_length=2, max_length=MAX_CLASSES)]
+    train: Annotated[tuple[str, ...], Field(min_length=1)]  # files or folders, relative to --data
+    val: tuple[str, ...] = ()
+    test: tuple[str, ...] = ()
+    holdout: tuple[Region, ...] = ()  # parts of the training files to validate on, if `val` is empty
+    label_field: str = "classification"
+    ignore: tuple[int, ...] | Literal["others"] = ()  # unlabelled codes; any other stray code is an error
+    columns: tuple[str, ...] | None = None  # of text files without a header
+    units: Literal["m", "ft", "us-ft"] | None = None
+    crs: str | None = None
+    how_to_get: str = ""  # shown when the data is missing
+
+    def __post_init__(self) -> None:
+        sources = [code for each in self.classes for code in each.file_codes]
+        for what, values in [
+            ("name", [each.name for each in self.classes]),
+            ("code", [each.code for each in self.classes]),
+            ("source code", sources + ([] if self.ignore == "others" else list(set(self.ignore)))),
+        ]:
+            if repeated := [value for value in values if values.count(value) > 1]:
+                raise ValueError(f"the {what} {repeated[0]} is used twice among the classes and `ignore`")
+
+    def ignoring(self, codes: Iterable[int]) -> "Benchmark":
+        """The same benchmark with more unlabelled codes."""
+        ignore = "others" if self.ignore == "others" else tuple(sorted({*self.ignore, *codes}))
+        return dataclasses.replace(self, ignore=ignore)  # type: ignore[arg-type]
+
+
+@record
+class Inputs:
+    """How points become a network's input."""
+
+    grid: Annotated[float, Field(ge=1e-4, le=100)]  # one point is kept per cube of this side
+    features: tuple[str, ...] = ()  # fields of the files, each scaled to [0, 1]
+    position: Literal["polar", "height"] = "height"  # channels after those: radius, angle, height; or height
+    unit: PositiveFloat = 1.0  # the length that the network sees as 1
+
+    @property
+    def channels(self) -> int:
+        return len(self.features) + (3 if self.position == "polar" else 1)
+
+
+@record
+class Blocks:
+    """How a scan is cut up: squares in plan, or the nearest points in plan around a centre."""
+
+    shape: Literal["square", "nearest"]
+    size: PositiveFloat  # a square's side, or the greatest diameter of the nearest points
+    points: BlockPoints
+    cover: Annotated[float, Field(ge=1, le=64)] = 2.0  # blocks that see a point in prediction, on average
+
+
+@record
+class Loss:
+    """The weight of each term."""
+
+    cross_entropy: NonNegativeFloat = 1.0
+    focal: NonNegativeFloat = 0.0
+    lovasz: NonNegativeFloat = 0.0
+    soft_iou: NonNegativeFloat = 0.0
+
+
+@record
+class Stage:
+    """An early part of a curriculum, with blocks and a loss of its own."""
+
+    until_epoch: PositiveInt
+    size: PositiveFloat
+    points: BlockPoints
+    loss: Loss
+
+
+@record
+class Augmentation:
+    rotate: bool = False  # about the vertical, and mirror
+    scale: Share = 0.0  # greatest relative change of size
+    stretch: Share = 0.0  # the same, for each axis alone
+    tilt: NonNegativeFloat = 0.0  # greatest added slope
+    lift: NonNegativeFloat = 0.0  # spread of the block's height, in grid steps
+    jitter: NonNegativeFloat = 0.0  # greatest spread of each point, in grid steps
+    thin: Annotated[float, Field(ge=0, lt=1)] = 0.0  # greatest share of points dropped before cutting
+    feature_noise: Share = 0.0  # greatest relative change of each feature's gain
+    feature_dropout: Share = 0.0  # share of blocks whose colour, or other feature, is made flat
+
+
+@record
+class Optimiser:
+    """AdamW on a cosine schedule."""
+
+    learning_rate: PositiveFloat = 1e-3
+    weight_decay: NonNegativeFloat = 1e-4
+    warmup: Annotated[float, Field(ge=0, lt=1)] = 0.0  # share of the run
+    clip: PositiveFloat | None = None  # greatest norm of the gradient
+
+
+@record
+class Recipe:
+    network: str
+    inputs: Inputs
+    blocks: Blocks
+    batch: PositiveInt
+    epochs: PositiveInt
+    settings: dict[str, Any] = dataclasses.field(default_factory=dict)  # the network's own arguments
+    loss: Loss = Loss()
+    curriculum: tuple[Stage, ...] = ()  # `blocks` and `loss` apply after its last stage
+    optimiser: Optimiser = Optimiser()
+    augmentation: Augmentation = Augmentation()
+    balance: Share = 0.0  # a point centres a block with weight (its class's share) ** -balance
+    class_weight_power: NonNegativeFloat = 1.0  # cross-entropy weights are (share + 0.02) ** -power
+    select: Literal["loss", "miou"] = "loss"  # the validation figure that picks the checkpoint
+    patience: PositiveInt | None = None  # validations without a better figure before training stops
+
+    def __post_init__(self) -> None:
+        ends = [stage.until_epoch for stage in self.curriculum] + [self.epochs]
+        if ends != sorted(set(ends)):
+            raise ValueError("curriculum stages must end in order and before `epochs`; --steps fits them all")
+        widest = max([self.blocks.size, *(stage.size for stage in self.curriculum)])
+        if widest > TILE * self.inputs.grid * (1 + 1e-9):
+            raise ValueError(f"blocks of {widest:g} m are over {TILE} grid steps wide; coarsen inputs.grid")
+
+
+@record
+class Config:
+    benchmark: Benchmark
+    recipe: Recipe
+    seed: NonNegativeInt = 0

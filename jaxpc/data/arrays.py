@@ -1,0 +1,42 @@
+"""Points in memory, read like a file."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jaxpc import io
+from jaxpc.data.features import feature_names
+from jaxpc.errors import UserError
+from jaxpc.io.points import MAX_METRES
+
+
+class ArraySource:
+    path = Path("array")
+    crs = None
+
+    def __init__(self, xyz: ArrayLike, features: Mapping[str, ArrayLike], needed: Sequence[str]) -> None:
+        self._xyz = np.asarray(xyz, np.float64)
+        if self._xyz.ndim != 2 or self._xyz.shape[1] != 3:
+            raise UserError(f"xyz must have the shape (n, 3), not {self._xyz.shape}")
+        if np.abs(self._xyz[np.isfinite(self._xyz)]).max(initial=0) > MAX_METRES:
+            raise UserError(f"xyz has a coordinate past the limit of {MAX_METRES:g} m")
+        self.count = len(self._xyz)
+        self._fields: dict[str, np.ndarray] = {}
+        for key, given in features.items():
+            if given is None:
+                continue
+            names, values = feature_names([key]), np.asarray(given)
+            shape = (self.count,) if len(names) == 1 else (self.count, len(names))
+            if values.shape != shape:
+                raise UserError(f"{key} must have the shape {shape}, not {values.shape}")
+            self._fields.update(zip(names, values.reshape(self.count, len(names)).T, strict=True))
+        if missing := [name for name in needed if name not in self._fields]:
+            raise UserError(f"the model needs {', '.join(missing)}: pass each by name, or colour as rgb=")
+
+    def chunks(self, fields: Sequence[str] = (), size: int = 500_000) -> Iterator[io.Points]:
+        for first in range(0, self.count, size):
+            rows = slice(first, first + size)
+            xyz = self._xyz[rows]
+            yield io.Points(xyz, np.isfinite(xyz).all(1), {name: self._fields[name][rows] for name in fields})

@@ -1,0 +1,104 @@
+"""The ways of cutting blocks. Each knows how to draw one for training and how to cover a tile."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxpc.config import TILE, Blocks
+from jaxpc.data.tiles import Found, Window
+
+MIN_WEIGHT = 0.04  # a point that blocks have seen only at their rims gets a block of its own
+
+
+class View(NamedTuple):
+    """One block of a cover, shuffled, and how much its opinion of each point counts."""
+
+    found: Found
+    weights: np.ndarray
+
+
+class Squares(NamedTuple):
+    side: float  # grid steps
+    points: int
+    overlap: float
+
+    def draw(self, window: Window, seed: np.ndarray, count: int, rng: np.random.Generator) -> Found:
+        """The square that holds the point `seed` somewhere in its middle half."""
+        return window.square(seed[:2] + rng.uniform(-0.25, 0.25, 2) * self.side, self.side)
+
+    def cover(self, window: Window, core: np.ndarray) -> Iterator[View]:
+        """Squares on a lattice. A crowded one is shared among several blocks, each an even sample of it."""
+        across = math.ceil(TILE * math.sqrt(self.overlap) / (self.side - 1e-3))
+        stride = TILE / across
+        column, row = np.minimum(core[:, :2] // stride, across - 1).astype(int).T
+        for place in np.flatnonzero(np.bincount(row * across + column)):
+            centre = (np.array([place % across, place // across]) + 0.5) * stride
+            found = window.square(centre, self.side)
+            order = _shuffle(found.points, centre, place)
+            for first in range(0, len(order), self.points):
+                part = order.take(np.arange(first, first + min(self.points, len(order))), mode="wrap")
+                points = found.points[part]
+                tent = np.maximum(1 - np.abs(points[:, :2]) / (self.side / 2), 1e-3)
+                yield View(Found(found.rows[part], points), tent[:, 0] * tent[:, 1])
+
+
+class Nearest(NamedTuple):
+    side: float  # the greatest diameter, in grid steps
+    points: int
+    overlap: float
+
+    def draw(self, window: Window, seed: np.ndarray, count: int, rng: np.random.Generator) -> Found:
+        """The `count` points nearest to a place close to the point `seed`."""
+        shift = np.append(rng.normal(0, min(self.side / 16, 12), 2), 0)
+        return window.nearest(seed + shift, count, self.side)
+
+    def cover(self, window: Window, core: np.ndarray) -> Iterator[View]:
+        """A block for each of some equally populous parts of the tile, then for each point left out."""
+        seen = np.zeros(len(window.points), np.float32)
+
+        def view(centre: np.ndarray, salt: int) -> View:
+            found = window.nearest(centre, self.points, self.side)
+            order = _shuffle(found.points, centre, salt)
+            rows, points = found.rows[order], found.points.take(order, 0)
+            squared = points[:, 0] ** 2 + points[:, 1] ** 2
+            rim = squared.max() + 1 if len(rows) == self.points else (self.side / 2) ** 2 + 1
+            weights = np.square(1 - squared / rim)
+            seen[rows] += weights
+            return View(Found(rows, points), weights)
+
+        parts = math.ceil(len(core) * self.overlap / self.points)
+        for number, centre in enumerate(_centres(np.ascontiguousarray(core[:, :3].T), parts)):
+            yield view(centre, number)
+        missed = np.flatnonzero(seen[: len(core)] < MIN_WEIGHT)
+        for row in missed[_shuffle(core[missed], np.zeros(2), 0)]:
+            if seen[row] < MIN_WEIGHT:
+                yield view(core[row, :3].astype(np.float64), 0)
+
+
+Cut = Squares | Nearest
+
+
+def cut_for(blocks: Blocks, grid: float) -> Cut:
+    return (Squares if blocks.shape == "square" else Nearest)(blocks.size / grid, blocks.points, blocks.cover)
+
+
+def _centres(axes: np.ndarray, parts: int) -> Iterator[np.ndarray]:
+    """Split points [3, n] along their wider side into equal parts, and yield the middle of each."""
+    if parts == 1 or axes.shape[1] < 2 * parts:
+        yield axes.mean(1, dtype=np.float64)
+        return
+    first = parts // 2
+    split = axes.shape[1] * first // parts
+    order = np.argpartition(axes[np.argmax(axes[:2].var(1))], split)
+    yield from _centres(axes.take(order[:split], 1), first)
+    yield from _centres(axes.take(order[split:], 1), parts - first)
+
+
+def _shuffle(points: np.ndarray, centre: np.ndarray, salt: int) -> np.ndarray:
+    """A random order that depends on each point's voxel alone, so a stray point disturbs no other."""
+    x, y, z = np.floor([points[:, 0] + centre[0], points[:, 1] + centre[1], points[:, 2]]).astype(np.int64)
+    mixed = (x + (y << 12) + (z << 24) + (int(salt) << 48)) * 0x5851F42D4C957F2D
+    mixed = (mixed ^ mixed >> 29) * 0x2545F4914F6CDD1D
+    return np.argsort((mixed ^ mixed >> 32) * 0x5851F42D4C957F2D)

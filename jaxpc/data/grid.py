@@ -1,0 +1,64 @@
+"""The voxel grid, its tiles and their cells.
+
+A voxel's key within its tile packs, from the highest bits down: cell row, cell column, row and
+column in the cell, height. Sorting keys therefore gathers each cell's voxels. Below those bits is
+room for a class, so that a voxel can be counted once for each class it holds.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numba
+import numpy as np
+
+from jaxpc.config import TILE
+from jaxpc.data.summary import LOWEST_KEPT, Summary
+
+CELL = 32  # grid steps along the side of a cell, the unit of searches in plan
+CELLS = TILE // CELL  # along the side of a tile
+CLASS_BITS = 10
+_HEIGHT_BITS = 32
+_STRAY_GAP = 20  # grid steps between strays and the rest of a scan
+
+TileId = tuple[int, int]  # column, row
+
+
+class Grid(NamedTuple):
+    origin: np.ndarray  # [3], metres
+    step: float
+
+    @classmethod
+    def around(cls, summaries: Sequence[Summary], step: float) -> "Grid":
+        """A grid fixed to these files' points, so that labels do not depend on where a scene lies."""
+        lowest = np.sort(np.hstack([summary.lowest for summary in summaries]))[:, :LOWEST_KEPT]
+        corner = np.array([lowest_of_bulk(axis / step) * step if axis.size else 0 for axis in lowest])
+        # Coordinates lie on a decimal lattice; this keeps voxel faces off it, where rounding would decide.
+        return cls(corner - min(0.00455, 0.455 * step), step)
+
+    def corner(self, tile: TileId) -> np.ndarray:
+        return self.origin + np.array([*tile, 0]) * (TILE * self.step)
+
+
+def lowest_of_bulk(lowest: np.ndarray) -> float:
+    """The least of some sorted lowest values, in grid steps, once those below a gap are left out."""
+    gaps = np.flatnonzero(np.diff(lowest) > _STRAY_GAP)
+    return float(lowest[gaps[-1] + 1 if gaps.size else 0])
+
+
+@numba.njit(cache=True, nogil=True, inline="always")
+def pack(x: int, y: int, z: int, label: int) -> int:
+    """The key of voxel (x, y, z) in its tile, with a class index from UNLABELLED up."""
+    x, y, half = x % TILE, y % TILE, 1 << (_HEIGHT_BITS - 1)
+    column = ((y // CELL * CELLS + x // CELL) * CELL + y % CELL) * CELL + x % CELL
+    return (column << _HEIGHT_BITS | min(max(z, -half), half - 1) + half) << CLASS_BITS | label + 1
+
+
+def unpack(voxels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The cell numbers and [n, 3] corners of keys without their class bits."""
+    cell, within = np.divmod(voxels >> _HEIGHT_BITS, CELL * CELL)
+    x, y = cell % CELLS * CELL + within % CELL, cell // CELLS * CELL + within // CELL
+    return cell, np.stack([x, y, (voxels & (1 << _HEIGHT_BITS) - 1) - (1 << (_HEIGHT_BITS - 1))], 1)
+
+
+def class_of(keys: np.ndarray) -> np.ndarray:
+    return (keys & (1 << CLASS_BITS) - 1) - 1

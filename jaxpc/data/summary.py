@@ -1,0 +1,129 @@
+"""One pass over a file for all that must be known before its points can be used."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from jaxpc import io
+from jaxpc.config import MAX_CLASSES
+from jaxpc.console import progress
+from jaxpc.data.labels import label_codes
+from jaxpc.data.prefetch import prefetch
+from jaxpc.errors import UserError
+
+LOWEST_KEPT = 1024  # coordinates on each axis, from which the grid's origin is chosen
+
+
+class Source(Protocol):
+    """What the pipeline needs of a point file."""
+
+    @property
+    def path(self) -> Path: ...
+    @property
+    def count(self) -> int | None: ...
+    @property
+    def crs(self) -> str | None: ...
+    def chunks(self, fields: Sequence[str] = ..., size: int = ...) -> Iterator[io.Points]: ...
+
+
+@dataclass
+class Statistics:
+    """Of the finite values of one field."""
+
+    count: int = 0
+    total: float = 0.0
+    squares: float = 0.0
+    low: float = np.inf
+    high: float = -np.inf
+
+    def add(self, values: np.ndarray) -> None:
+        values = values[np.isfinite(values)].astype(np.float64)
+        self.count += len(values)
+        self.total += float(values.sum())
+        self.squares += float(np.square(values).sum())
+        self.low = float(values.min(initial=self.low))
+        self.high = float(values.max(initial=self.high))
+
+    @property
+    def mean(self) -> float:
+        return self.total / max(self.count, 1)
+
+    @property
+    def rms(self) -> float:
+        return (self.squares / max(self.count, 1)) ** 0.5
+
+
+@dataclass
+class Summary:
+    """Of a file's usable points, `points` aside. Nothing in it depends on their order."""
+
+    source: Source
+    label_field: str | None
+    statistics: dict[str, Statistics]
+    points: int = 0
+    usable: int = 0
+    lowest: np.ndarray = field(default_factory=lambda: np.empty((3, 0)))  # [3, LOWEST_KEPT], sorted
+    high: np.ndarray = field(default_factory=lambda: np.full(3, -np.inf))
+    millimetres: np.ndarray = field(default_factory=lambda: np.zeros(3, np.int64))  # summed, wrapping
+    labels: Counter[int] = field(default_factory=Counter)
+
+    @property
+    def fields(self) -> list[str]:
+        return [*self.statistics, *([self.label_field] if self.label_field else [])]
+
+    @property
+    def low(self) -> np.ndarray:
+        return self.lowest.min(1, initial=np.inf)
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for files of the same points, whatever their format, order and labels."""
+        return hashlib.sha256(np.append(self.millimetres, self.usable).tobytes()).hexdigest()[:16]
+
+    def add(self, chunk: io.Points) -> None:
+        keep = slice(None) if chunk.usable.all() else chunk.usable
+        axes = np.ascontiguousarray(chunk.xyz[keep].T)
+        self.points += len(chunk.xyz)
+        self.usable += axes.shape[1]
+        self.high = np.maximum(self.high, axes.max(1, initial=-np.inf))
+        low = np.partition(axes, LOWEST_KEPT)[:, :LOWEST_KEPT] if axes.shape[1] > LOWEST_KEPT else axes
+        self.lowest = np.sort(np.hstack([self.lowest, low]))[:, :LOWEST_KEPT]
+        self.millimetres += np.rint(axes * 1000).astype(np.int64).sum(1)
+        for name, statistics in self.statistics.items():
+            statistics.add(chunk.fields[name][keep])
+        if self.label_field:
+            codes = label_codes(chunk.fields[self.label_field][keep], self.source.path, self.label_field)
+            self.labels.update(dict(zip(*(part.tolist() for part in np.unique_counts(codes)), strict=True)))
+            if len(self.labels) > MAX_CLASSES:
+                raise UserError(
+                    f"{self.source.path}: {self.label_field!r} has over {MAX_CLASSES} different values, "
+                    "so it is no class label; name the right field with --label-field"
+                )
+
+
+def open_with(path: Path, options: io.ReadOptions, fields: Sequence[str]) -> io.PointFile:
+    """Open a file, which must have these fields."""
+    source = io.open_points(path, options)
+    for name in fields:
+        source.resolve(name)
+    return source
+
+
+def summarise(source: Source, fields: Sequence[str] = (), label_field: str | None = None) -> Summary:
+    summary = Summary(source, label_field, {name: Statistics() for name in fields})
+    for chunk in read(source, summary.fields, "reading"):
+        summary.add(chunk)
+    return summary
+
+
+def read(source: Source, fields: Sequence[str], doing: str) -> Iterator[io.Points]:
+    """The chunks of a source, read ahead, under a progress bar."""
+    with progress(f"{doing} {source.path.name}", source.count) as bar:
+        for chunk in prefetch(source.chunks(fields)):
+            yield chunk
+            bar.update(len(chunk.xyz))

@@ -1,0 +1,161 @@
+"""Thinned points, a tile at a time, and searches in plan among a tile and the eight around it."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numba
+import numpy as np
+
+from jaxpc.block import UNLABELLED
+from jaxpc.config import TILE
+from jaxpc.data.grid import CELL, CELLS, CLASS_BITS, TileId, class_of, unpack
+from jaxpc.data.thinning import LEVELS, Records
+
+LABEL, FEATURES = 3, 4  # columns of a table of thinned points, after x, y and z
+_MERGE_AT = 2**20  # records; a tile that comes in many runs is summed as it goes
+_HEIGHT_WEIGHT = 0.01  # of height in distances in plan: just enough to tell points in one column apart
+
+
+class Tile(NamedTuple):
+    """One point per voxel, at the mean of the voxel's points, with its commonest class."""
+
+    voxels: np.ndarray  # [V] keys without class bits, sorted
+    points: np.ndarray  # [V, 4 + F] float32
+    cells: np.ndarray  # [CELLS * CELLS + 1], the first row of each cell
+
+    @classmethod
+    def merge(cls, runs: Iterable[Records]) -> "Tile | None":
+        waiting: list[Records] = []
+        fresh = 0
+        for run in runs:
+            waiting.append(run)
+            fresh += len(run.keys)
+            if fresh > max(_MERGE_AT, len(waiting[0].keys)):
+                waiting, fresh = [_sum_equal(waiting)], 0
+        if not waiting:
+            return None
+        keys, sums = _sum_equal(waiting)
+        voxels, means, labels = _average_voxels(keys >> CLASS_BITS, class_of(keys), sums)
+        cell, corners = unpack(voxels)
+        points = np.column_stack([corners + means[:, :3], labels, means[:, 3:]]).astype(np.float32)
+        return cls(voxels, points, np.searchsorted(cell, np.arange(CELLS * CELLS + 1)))
+
+    def rows(self, records: Records) -> np.ndarray:
+        """The row of each record's voxel."""
+        return np.searchsorted(self.voxels, records.keys >> CLASS_BITS)
+
+
+class Found(NamedTuple):
+    rows: np.ndarray  # [n] of the window's points
+    points: np.ndarray  # [n, 4 + F], with x and y measured from the centre of the search
+
+
+class Window(NamedTuple):
+    """A tile and its eight neighbours, as ranges of rows for each of their cells."""
+
+    points: np.ndarray
+    ranges: np.ndarray  # [3 * CELLS, 3 * CELLS, 2]
+
+    @classmethod
+    def of(cls, points: np.ndarray, tile: TileId, ranges: Callable[[TileId], np.ndarray | None]) -> "Window":
+        """`ranges` gives a tile's [CELLS * CELLS, 2] first and last rows, or None if it is empty."""
+        table = np.zeros((3, CELLS, 3, CELLS, 2), np.int64)
+        for row, column in np.ndindex(3, 3):
+            if (cells := ranges((tile[0] + column - 1, tile[1] + row - 1))) is not None:
+                table[row, :, column] = cells.reshape(CELLS, CELLS, 2)
+        return cls(points, table.reshape(3 * CELLS, 3 * CELLS, 2))
+
+    def square(self, centre: np.ndarray, side: float) -> Found:
+        rows, points = _within(self.points, self.ranges, centre[0], centre[1], side / 2)
+        return Found(rows, points)
+
+    def nearest(self, centre: np.ndarray, count: int, diameter: float) -> Found:
+        """Up to `count` nearest points in plan, in the order of their rows' cells."""
+        reach = min(_reach_for(self.ranges, centre[0], centre[1], count), diameter / 2)
+        while True:
+            rows, points = self.square(centre, 2 * reach)
+            x, y, z = points[:, 0], points[:, 1], (points[:, 2] - np.float32(centre[2])) * _HEIGHT_WEIGHT
+            squared = x * x + y * y + z * z
+            limit = np.partition(squared, count - 1)[count - 1] if len(rows) >= count else np.inf
+            if limit <= reach**2 or reach >= diameter / 2:
+                inside = np.flatnonzero(squared <= min(limit, reach**2))[:count]
+                return Found(rows[inside], points.take(inside, 0))
+            reach = min(float(limit) ** 0.5 + 1, 2 * reach, diameter / 2)
+
+
+def cell_ranges(cells: np.ndarray) -> np.ndarray:
+    return np.stack([cells[:-1], cells[1:]], 1)
+
+
+def _sum_equal(runs: list[Records]) -> Records:
+    keys = np.concatenate([run.keys for run in runs])
+    order = np.argsort(keys)
+    sums = np.concatenate([run.sums for run in runs], dtype=np.int64)
+    return Records(*_sum_in_order(keys, sums, order))
+
+
+@numba.njit(cache=True, nogil=True)
+def _sum_in_order(keys: np.ndarray, sums: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    unique, totals, last = np.empty_like(keys), np.zeros_like(sums), -1
+    for record in order:
+        if last < 0 or keys[record] != unique[last]:
+            last += 1
+            unique[last] = keys[record]
+        for column in range(sums.shape[1]):
+            totals[last, column] += sums[record, column]
+    return unique[: last + 1], totals[: last + 1]
+
+
+@numba.njit(cache=True, nogil=True)
+def _average_voxels(
+    voxels: np.ndarray, classes: np.ndarray, sums: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Merge the sorted records of each voxel: its key, its means in [0, 1), its commonest labelled class."""
+    unique, totals = _sum_in_order(voxels, sums, np.arange(len(voxels)))
+    labels, votes, voxel = np.full(len(unique), UNLABELLED), np.zeros(len(unique), np.int64), 0
+    for record in range(len(voxels)):
+        voxel += voxels[record] != unique[voxel]
+        if classes[record] != UNLABELLED and sums[record, 0] > votes[voxel]:
+            labels[voxel], votes[voxel] = classes[record], sums[record, 0]
+    return unique, totals[:, 1:] / (totals[:, :1] * LEVELS), labels
+
+
+@numba.njit(cache=True, nogil=True, inline="always")
+def _cell_span(centre: float, reach: float) -> tuple[int, int]:
+    first, last = int((centre - reach + TILE) // CELL), int((centre + reach + TILE) // CELL)
+    return max(first, 0), min(last + 1, 3 * CELLS)
+
+
+@numba.njit(cache=True, nogil=True)
+def _count_cells(ranges: np.ndarray, x: float, y: float, reach: float) -> int:
+    (left, right), (bottom, top) = _cell_span(x, reach), _cell_span(y, reach)
+    return (ranges[bottom:top, left:right, 1] - ranges[bottom:top, left:right, 0]).sum()
+
+
+@numba.njit(cache=True, nogil=True)
+def _reach_for(ranges: np.ndarray, x: float, y: float, count: int) -> float:
+    """A first guess at the radius that holds `count` points."""
+    reach = CELL / 2
+    while reach < TILE and _count_cells(ranges, x, y, reach) < count:
+        reach += CELL / 2
+    return reach + CELL / 2
+
+
+@numba.njit(cache=True, nogil=True)
+def _within(
+    points: np.ndarray, ranges: np.ndarray, x: float, y: float, reach: float
+) -> tuple[np.ndarray, np.ndarray]:
+    most = _count_cells(ranges, x, y, reach)
+    rows, found, count = np.empty(most, np.int64), np.empty((most, points.shape[1]), np.float32), 0
+    (left, right), (bottom, top) = _cell_span(x, reach), _cell_span(y, reach)
+    for j in range(bottom, top):
+        for i in range(left, right):
+            shift_x, shift_y = (i // CELLS - 1) * TILE - x, (j // CELLS - 1) * TILE - y
+            for row in range(ranges[j, i, 0], ranges[j, i, 1]):
+                dx, dy = points[row, 0] + shift_x, points[row, 1] + shift_y
+                if abs(dx) <= reach and abs(dy) <= reach:
+                    rows[count], found[count, 0], found[count, 1] = row, dx, dy
+                    for column in range(2, points.shape[1]):
+                        found[count, column] = points[row, column]
+                    count += 1
+    return rows[:count], found[:count]

@@ -1,0 +1,69 @@
+"""The whole job on a simulated street: simulate, train, score, export, label a LAZ file, draw the result."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+from jaxpc import cli
+from jaxpc.errors import UserError
+
+POINTS = 3_000_000
+_PARTS = ("street", "run", "model", "labelled.laz", "report.html", "comparison.png")
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = cli.new_parser("demo", __doc__)
+    parser.add_argument(
+        "out", type=Path, nargs="?", default=Path("demo"), metavar="OUT", help="default: demo"
+    )
+    parser.add_argument(
+        "--minutes", type=cli.at_least(0.01, float), default=2, help="of training (default: 2)"
+    )
+    parser.add_argument("--overwrite", action="store_true", help="replace an earlier demo's files")
+    cli.run(parser, _demo, argv)
+
+
+def _demo(arguments: argparse.Namespace) -> None:
+    import shlex
+
+    from jaxpc.__main__ import main as jaxpc
+    from jaxpc.console import say
+
+    street, run, model, labelled, report, picture = paths = [arguments.out / name for name in _PARTS]
+    if not arguments.overwrite and (taken := [path for path in paths if path.exists()]):
+        raise UserError(f"{taken[0]} already exists; name another folder, or pass --overwrite")
+
+    def step(*words: object) -> None:
+        command = [*map(str, words), *(["--overwrite"] if arguments.overwrite else [])]
+        say(f"\n$ jaxpc {shlex.join(command)}")
+        jaxpc(command)
+
+    step("simulate", "street", street, "--points", POINTS)
+    step("train", "--data", street, "--workdir", run, "--minutes", arguments.minutes)
+    step("export", run, model)
+    scan = min((street / "test").glob("*.laz"))
+    step("predict", model, scan, "--output", labelled, "--confidence")
+
+    from jaxpc import metrics
+    from jaxpc.inference.comparison import compare
+    from jaxpc.io import ReadOptions
+    from jaxpc.report import draw_comparison
+    from jaxpc.report.evaluation import keep_report
+
+    say(
+        f"\n$ jaxpc {shlex.join(['eval', '--truth', str(scan), '--predicted', str(labelled), '--report', str(report)])}"
+    )
+    evaluation = compare(str(scan), str(labelled), ReadOptions(), (None, None), None, ())
+    scores = evaluation.scores
+    scores["trained_on"] = "none"
+    keep_report(evaluation, report, arguments.out)
+    assert evaluation.sample is not None
+    draw_comparison(
+        picture, evaluation.sample, list(scores["iou"]), f"Simulated street, mIoU {100 * scores['miou']:.1f}"
+    )
+    cli.show(arguments, scores, metrics.score_table(scores))
+    say(f"\nThat street is simulated, and was not trained on. Look at {picture} and {report}")
+
+
+if __name__ == "__main__":
+    main()

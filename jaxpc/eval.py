@@ -1,0 +1,110 @@
+"""Score a model on labelled files, or any tool's labelled files against the truth, on every point."""
+
+import argparse
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from jaxpc import cli
+from jaxpc.errors import UserError
+from jaxpc.formats import RUN_FILE
+
+if TYPE_CHECKING:
+    from jaxpc.report.evaluation import Evaluation
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = cli.new_parser("eval", __doc__)
+    add = parser.add_argument
+    add("model", type=Path, nargs="?", metavar="MODEL", help=cli.MODEL_HELP)
+    add(
+        "--data",
+        nargs="+",
+        metavar="DIR_OR_FILE",
+        help="a data set's folder, or files (default: the run's data)",
+    )
+    add(
+        "--split",
+        choices=["train", "val", "test"],
+        help="of a data set (default: test if it has one, else val)",
+    )
+    add("--label-field", metavar="NAME", help="the field that holds the true class")
+    add(
+        "--ignore",
+        nargs="+",
+        action="extend",
+        type=int,
+        default=[],
+        metavar="CODE",
+        help="true codes to leave out",
+    )
+    add("--report", type=Path, metavar="FILE.html", help="default: in a new folder of the run, or of runs/")
+    add("--overwrite", action="store_true", help="replace the --report file")
+    add("--scratch", type=Path, metavar="DIR", help="for temporary files (default: the system's)")
+    add = parser.add_argument_group("without a model").add_argument
+    add("--truth", metavar="FILE_OR_DIR")
+    add("--predicted", metavar="FILE_OR_DIR")
+    add("--predicted-field", metavar="NAME", help="the field that holds the predicted class")
+    add("--classes", metavar="LIST", help="name and merge codes, leaving out the rest: pole=4,wire=7+13")
+    cli.add_reading_flags(parser)
+    cli.run(parser, _eval, argv)
+
+
+def _eval(arguments: argparse.Namespace) -> None:
+    compares = [arguments.truth, arguments.predicted]
+    if not (all(compares) if arguments.model is None else not any(compares)):
+        raise UserError("pass either MODEL, or both --truth and --predicted")
+    others = ("data", "split") if arguments.model is None else ("classes", "predicted_field")
+    if unused := [name for name in others if getattr(arguments, name)]:
+        raise UserError(
+            f"--{unused[0].replace('_', '-')} does not go with {'MODEL' if arguments.model else '--truth'}"
+        )
+
+    from jaxpc import metrics
+    from jaxpc.atomic import refuse_existing
+    from jaxpc.console import say
+    from jaxpc.report.evaluation import keep_report
+
+    if arguments.report:
+        if arguments.report.suffix.lower() != ".html":
+            raise UserError(f"--report {arguments.report}: the name must end in .html")
+        refuse_existing(arguments.report, arguments.overwrite)
+    evaluation = _score_model(arguments) if arguments.model else _compare(arguments)
+    cli.show(arguments, evaluation.scores, f"{metrics.score_table(evaluation.scores)}\n{evaluation.caveat}")
+    in_run = arguments.model and (arguments.model / RUN_FILE).exists()
+    say(f"Report: {keep_report(evaluation, arguments.report, arguments.model if in_run else Path('runs'))}")
+
+
+def _score_model(arguments: argparse.Namespace) -> "Evaluation":
+    from jaxpc.checkpoints import read_run
+    from jaxpc.inference.evaluation import choose_parts, evaluate
+    from jaxpc.inference.model import load
+
+    model = load(arguments.model)
+    changes = {
+        name: value
+        for name in ("label_field", "units", "crs", "columns")
+        if (value := getattr(arguments, name))
+    }
+    benchmark = dataclasses.replace(model.card.benchmark, **changes).ignoring(arguments.ignore)
+    run = read_run(arguments.model)
+    names = arguments.data or [Path(run.data) if run else Path("data", benchmark.name)]
+    return evaluate(model, choose_parts(benchmark, names, arguments.split), benchmark, arguments.scratch)
+
+
+def _compare(arguments: argparse.Namespace) -> "Evaluation":
+    from jaxpc.inference.comparison import compare
+
+    return compare(
+        arguments.truth,
+        arguments.predicted,
+        cli.reading_options(arguments),
+        (arguments.label_field, arguments.predicted_field),
+        arguments.classes,
+        arguments.ignore,
+    )
+
+
+if __name__ == "__main__":
+    main()

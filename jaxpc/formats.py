@@ -1,0 +1,5 @@
+"""The names and version of what jaxpc stores. docs/formats.md describes the contents."""
+
+FORMAT_VERSION = 1
+RUN_FILE, CHECKPOINTS = "run.json", "checkpoints"
+MODEL_FILE, WEIGHTS = "model.json", "weights"

@@ -1,0 +1,130 @@
+"""Score one set of labelled files against another that holds the same points."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from jaxpc import io, metrics
+from jaxpc.block import UNLABELLED
+from jaxpc.config import MAX_CLASSES, PointClass
+from jaxpc.data.classes import label_fields, name_classes, only_label_field, parse_classes, unlabelled_codes
+from jaxpc.data.files import expand
+from jaxpc.data.labels import label_codes, look_up
+from jaxpc.data.rebatch import Rebatcher
+from jaxpc.data.summary import read
+from jaxpc.errors import UserError
+from jaxpc.report.evaluation import SAMPLE_POINTS, Evaluation, listed, sample_of
+
+SAME_PLACE = 0.0075  # metres on each axis: rounding to centimetres moves a point by 0.005
+
+
+def compare(
+    truth: str,
+    predicted: str,
+    options: io.ReadOptions,
+    fields: tuple[str | None, str | None],
+    classes: str | None,
+    ignore: Sequence[int],
+) -> Evaluation:
+    """`fields` are the label fields of the true and the predicted files, or None to find them."""
+    pairs = _pair(truth, predicted)
+    truths, guesses = ([io.open_points(path, options) for path in side] for side in (pairs, pairs.values()))
+    true_field = truths[0].resolve(fields[0]) if fields[0] else only_label_field(truths)
+    guess_field = guesses[0].resolve(fields[1]) if fields[1] else _predicted_field(guesses)
+
+    counts: Counter[tuple[int, int]] = Counter()
+    drawn = np.empty((0, 5))
+    for true, guess in zip(truths, guesses, strict=True):
+        for rows in _side_by_side(true, true_field, guess, guess_field):
+            (left, down), (right, across) = np.unique_inverse(rows[:, 3]), np.unique_inverse(rows[:, 4])
+            if max(len(left), len(right)) > MAX_CLASSES:
+                raise UserError(f"{true.path}: over {MAX_CLASSES} different labels; check the label fields")
+            table = np.bincount(down * len(right) + across)
+            for pair in np.flatnonzero(table):
+                counts[int(left[pair // len(right)]), int(right[pair % len(right)])] += int(table[pair])
+            drawn = drawn if len(drawn) else rows[: 4 * SAMPLE_POINTS]
+
+    left_out = unlabelled_codes(truths, true_field) | set(ignore)
+    if classes:
+        named = parse_classes(classes)
+    else:
+        scored = [pair for pair in counts if pair[0] not in left_out]
+        codes = {code for pair in scored for code in pair} - left_out
+        names = name_classes(sorted(codes), true_field, guesses[0].legend)
+        named = [PointClass(name, code) for code, name in names.items()]
+    index = _indices(named, {code for pair in counts for code in pair}, set(ignore))
+    # One more column, for labelled points that the prediction gives none of the classes.
+    confusion = np.zeros((len(named), len(named) + 1), np.int64)
+    for (true_code, guess_code), count in counts.items():
+        if index[true_code] != UNLABELLED:
+            confusion[index[true_code], index[guess_code]] += count
+    scores = metrics.scores(confusion[:, :-1], [each.name for each in named], missed=confusion[:, -1])
+    drawn[:, 3:] = look_up(drawn[:, 3:], index)
+    facts = {
+        "truth": f"{true_field} in {listed(list(pairs))}",
+        "prediction": f"{guess_field} in {listed(list(pairs.values()))}",
+    }
+    sample = sample_of(truths[0].path.name, [drawn[drawn[:, 4] != UNLABELLED]])
+    return Evaluation({**scores, "trained_on": "unknown"}, facts, sample)
+
+
+def _indices(classes: Sequence[PointClass], codes: set[int], ignore: set[int]) -> dict[int, int]:
+    names = [each.name for each in classes]
+    listed_codes = [code for each in classes for code in each.file_codes]
+    if len(set(names)) < len(names) or len(set(listed_codes)) < len(listed_codes):
+        raise UserError("--classes: a name or a code is used twice")
+    index = {code: i for i, each in enumerate(classes) for code in each.file_codes if code not in ignore}
+    return {code: index.get(code, UNLABELLED) for code in codes}
+
+
+def _predicted_field(files: Sequence[io.PointFile]) -> str:
+    """Where `predict` puts labels: `classification`, unless a code in a LAS file's legend is too large."""
+    wide = files[0].is_las and max(files[0].legend, default=0) > 255
+    return "label" if wide else label_fields(files)[0]
+
+
+def _pair(truth: str, predicted: str) -> dict[Path, Path]:
+    """Two single files are a pair. Otherwise names must match, extensions aside."""
+    sides = [expand([name]) for name in (truth, predicted)]
+    if any(Path(name).is_file() for name in (truth, predicted)) and len(sides[0]) == len(sides[1]) == 1:
+        return dict(zip(*sides, strict=True))
+    named: list[dict[Path, Path]] = [{}, {}]
+    for side, files in zip(named, sides, strict=True):
+        for path, below in files.items():
+            if (
+                other := side.setdefault(below.with_name(io.output_name(below)).with_suffix(""), path)
+            ) != path:
+                raise UserError(f"{other} and {path} have the same name, so they cannot be paired")
+    if alone := sorted(named[0].keys() ^ named[1].keys()):
+        paths = [(named[0] | named[1])[name] for name in alone]
+        raise UserError(f"{truth} and {predicted} must hold the same files, but only one has {listed(paths)}")
+    return {path: named[1][name] for name, path in named[0].items()}
+
+
+def _side_by_side(
+    true: io.PointFile, true_field: str, guess: io.PointFile, guess_field: str
+) -> Iterator[np.ndarray]:
+    """Rows of x, y, z, true code and predicted code, for the truth's usable points."""
+
+    def rows(source: io.PointFile, field: str, chunk: io.Points) -> np.ndarray:
+        return np.column_stack([chunk.xyz, label_codes(chunk.fields[field], source.path, field)])
+
+    chunks = (rows(guess, guess_field, chunk) for chunk in guess.chunks([guess_field]))
+    guessed, done = Rebatcher(chunks, np.empty((0, 4))), 0
+    for chunk in read(true, [true_field], "comparing"):
+        ours, theirs = rows(true, true_field, chunk), guessed.take(len(chunk.xyz))
+        if len(theirs) < len(ours):
+            raise UserError(f"{guess.path} has only {done + len(theirs):,} points, fewer than {true.path}")
+        ours, theirs = ours[chunk.usable], theirs[chunk.usable]
+        if (moved := np.flatnonzero(~(np.abs(ours[:, :3] - theirs[:, :3]) <= SAME_PLACE).all(1))).size:
+            number = done + np.flatnonzero(chunk.usable)[moved[0]] + 1
+            raise UserError(
+                f"{guess.path}: point {number:,} is not where it is in {true.path}. "
+                "The files must hold the same points in the same order"
+            )
+        done += len(chunk.xyz)
+        yield np.column_stack([ours, theirs[:, 3]])
+    if len(guessed.take(1)):
+        raise UserError(f"{guess.path} has more points than the {done:,} of {true.path}")

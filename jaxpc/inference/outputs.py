@@ -1,0 +1,70 @@
+"""Where each labelled file goes, and which are there already."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from jaxpc import io
+from jaxpc.data.files import expand
+from jaxpc.errors import UserError
+
+JOURNAL = ".jaxpc-done"
+
+
+class Outputs(NamedTuple):
+    files: dict[Path, Path]  # the output of each input
+    folder: Path
+    single: bool  # the user named one output file, not a folder
+
+
+def plan_outputs(inputs: Sequence[str], output: Path) -> Outputs:
+    """Pair inputs with outputs, refusing any that would replace an input or each other."""
+    single = not output.is_dir() and output.suffix[1:2].isalpha()
+    found = expand(inputs, skipping=None if single else output)
+    if single and len(found) > 1:
+        raise UserError(f"--output {output} is one file, but there are {len(found)} inputs; name a folder")
+    files = {
+        path: output if single else output / below.with_name(io.output_name(below))
+        for path, below in found.items()
+    }
+    identities = {_identity(path) for path in files}
+    claimed: dict[str, Path] = {}
+    for path, target in files.items():
+        if target.exists() and _identity(target) in identities:
+            raise UserError(
+                f"{target} is an input, and inputs are never overwritten; choose another --output"
+            )
+        if (other := claimed.setdefault(str(target).casefold(), path)) != path:
+            raise UserError(f"{other} and {path} would both be written to {target}; label them separately")
+    return Outputs(files, output.parent if single else output, single)
+
+
+class Journal:
+    """A folder's list of finished outputs: for each, one hash of the input, the output and the settings."""
+
+    def __init__(self, outputs: Outputs, settings: str) -> None:
+        self._outputs, self._settings, self._path = outputs, settings, outputs.folder / JOURNAL
+        self._done = (
+            set(self._path.read_text().split()) if not outputs.single and self._path.exists() else set()
+        )
+
+    def is_current(self, path: Path) -> bool:
+        return bool(self._done) and self._outputs.files[path].is_file() and self._stamp(path) in self._done
+
+    def add(self, path: Path) -> None:
+        if not self._outputs.single:
+            with self._path.open("a") as journal:
+                journal.write(f"\n{self._stamp(path)}")
+
+    def _stamp(self, path: Path) -> str:
+        stamp = hashlib.sha256(self._settings.encode())
+        for each in (path, self._outputs.files[path]):
+            with each.open("rb") as file:
+                stamp.update(hashlib.file_digest(file, "sha256").digest())
+        return stamp.hexdigest()
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino

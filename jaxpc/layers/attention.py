@@ -1,0 +1,58 @@
+"""Attentive pooling over neighbours, as in the RandLA-Net family."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxpc.layers.edges import pool_edges
+from jaxpc.layers.level import Level
+from jaxpc.layers.norm import FoldedDenseNorm
+
+SLOPE = 0.2
+
+
+class AttentivePooling(nn.Module):
+    """y_i = sum_j softmax_j(W v_ij) * v_ij, with v_ij = [x_j, g_ij] and g an encoding of the edge."""
+
+    encoding_width: int
+
+    @nn.compact
+    def __call__(self, level: Level, x: Array, train: bool) -> Array:
+        index, present = level.neighbours
+        positions = level.relative_positions()
+        encoder = FoldedDenseNorm(self.encoding_width, name="position")(positions, present, train)
+        width = x.shape[-1] + self.encoding_width
+        score = self.param("score", nn.initializers.lecun_normal(), (width, width))
+        score_of_x, score_of_g = jnp.split(score, [x.shape[-1]])
+        # A linear layer commutes with a gather, so x's part of the score is worked out per point.
+        tables = x, x @ score_of_x.astype(x.dtype)
+        return pool_edges(_attend, (*encoder, score_of_g), tables, index, (positions, present), width)
+
+
+def _attend(weights: tuple[Array, ...], gathered: tuple[Array, Array], edges: tuple[Array, Array]) -> Array:
+    (kernel, bias, score_of_g), (x, scores), (positions, present) = weights, gathered, edges
+    g = nn.leaky_relu(positions @ kernel + bias, SLOPE).astype(x.dtype)
+    scores = jnp.where(present[..., None], scores + g @ score_of_g.astype(x.dtype), -1e30)
+    return _softmax_sum(scores, jnp.concatenate([x, g], -1))
+
+
+@jax.custom_vjp
+def _softmax_sum(scores: Array, values: Array) -> Array:
+    return _forward(scores, values)[0]
+
+
+def _forward(scores: Array, values: Array) -> tuple[Array, tuple[Array, ...]]:
+    odds = jnp.exp((scores - scores.max(1, keepdims=True)).astype(jnp.float32))
+    total = odds.sum(1)
+    pooled = (odds * values).sum(1) / total
+    return pooled.astype(values.dtype), (odds, total, values, pooled)
+
+
+def _backward(saved: tuple[Array, ...], d_pooled: Array) -> tuple[Array, Array]:
+    odds, total, values, pooled = saved
+    d_values = odds * (d_pooled / total)[:, None]
+    return (d_values * (values - pooled[:, None])).astype(values.dtype), d_values.astype(values.dtype)
+
+
+_softmax_sum.defvjp(_forward, _backward)

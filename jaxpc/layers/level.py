@@ -1,0 +1,48 @@
+"""One resolution of a batch of clouds, with its neighbours."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxpc import ops
+from jaxpc.layers.padding import gather, real_points
+
+
+class Level(NamedTuple):
+    xyz: Array  # [B, N, 3]
+    size: Array  # [B], the number of real points
+    neighbours: ops.Neighbours  # [B, N, K], nearest first
+
+    @classmethod
+    def search(cls, xyz: Array, count: Array, k: int) -> "Level":
+        return cls(xyz, count, jax.vmap(lambda points, n: ops.knn(points, k, count=n))(xyz, count))
+
+    @property
+    def real(self) -> Array:
+        return real_points(self.size, self.xyz.shape[1])
+
+    def nearest(self, k: int) -> "Level":
+        """The same level with only the first `k` neighbours."""
+        return self._replace(neighbours=jax.tree.map(lambda x: x[..., :k], self.neighbours))
+
+    def relative_positions(self) -> Array:
+        """[p_i, p_j, p_i - p_j, distance] for each edge: [B, N, K, 10]."""
+        other = gather(self.xyz, self.neighbours.index)
+        own = jnp.broadcast_to(self.xyz[:, :, None], other.shape)
+        return jnp.concatenate([own, other, own - other, length(own - other)], -1)
+
+    def interpolate(self, coarse: "Level", features: Array) -> Array:
+        """Carry the `features` of a coarser level to this one."""
+
+        def one(points: Array, values: Array, queries: Array, count: Array, query_count: Array) -> Array:
+            return ops.interpolate(points, values, queries, count=count, query_count=query_count)
+
+        return jax.vmap(one)(coarse.xyz, features, self.xyz, coarse.size, self.size)
+
+
+def length(offset: Array) -> Array:
+    """The norm of [..., 3] as [..., 1], with a finite gradient at zero."""
+    squared = sum(jnp.square(offset[..., axis : axis + 1]) for axis in range(3))
+    return jnp.where(squared > 0, jnp.sqrt(jnp.where(squared > 0, squared, 1)), 0)

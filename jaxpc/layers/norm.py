@@ -1,0 +1,91 @@
+"""Batch norm that ignores padding, with statistics in float32 over every device's share of the batch."""
+
+from collections.abc import Callable
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxpc.runtime import sum_over_devices
+
+Moments = tuple[Array, Array, Array]  # mean, variance and the number of samples
+
+
+class BatchNorm(nn.Module):
+    update: float = 0.1
+    epsilon: float = 1e-5
+    initial_scale: float = 1.0
+
+    def __call__(self, x: Array, real: Array, train: bool) -> Array:
+        scale, shift = self.affine(x.shape[-1], lambda: _moments(x, real), train)
+        return (x * scale + shift).astype(x.dtype)
+
+    @nn.compact
+    def affine(self, width: int, moments: Callable[[], Moments], train: bool) -> tuple[Array, Array]:
+        """The scale and shift that normalise values with these `moments`, which only training asks for."""
+        scale = self.param("scale", nn.initializers.constant(self.initial_scale), (width,))
+        bias = self.param("bias", nn.initializers.zeros, (width,))
+        kept_mean = self.variable("batch_stats", "mean", jnp.zeros, width)
+        kept_variance = self.variable("batch_stats", "var", jnp.ones, width)
+        mean, variance = kept_mean.value, kept_variance.value
+        if train:
+            mean, variance, count = moments()
+            if self.is_mutable_collection("batch_stats") and not self.is_initializing():
+                update = jnp.where(count > 1, self.update, 0)
+                unbiased = variance * count / jnp.maximum(count - 1, 1)
+                kept_mean.value += update * (mean - kept_mean.value)
+                kept_variance.value += update * (unbiased - kept_variance.value)
+        scale = scale * jax.lax.rsqrt(variance + self.epsilon)
+        return scale, bias - mean * scale
+
+
+class DenseNorm(nn.Module):
+    """A linear layer, then batch norm."""
+
+    width: int
+    use_bias: bool = True
+    initial_scale: float = 1.0
+
+    @nn.compact
+    def __call__(self, x: Array, real: Array, train: bool) -> Array:
+        x = nn.Dense(self.width, self.use_bias, dtype=x.dtype, name="linear")(x)
+        return BatchNorm(initial_scale=self.initial_scale, name="norm")(x, real, train)
+
+
+class FoldedDenseNorm(nn.Module):
+    """`DenseNorm` of narrow inputs as one (kernel, bias), to be applied a tile at a time.
+
+    The outputs' statistics follow from the inputs' mean and covariance, so the wide outputs
+    never have to exist all at once.
+    """
+
+    width: int
+
+    @nn.compact
+    def __call__(self, x: Array, real: Array, train: bool) -> tuple[Array, Array]:
+        kernel = self.param("kernel", nn.initializers.lecun_normal(), (x.shape[-1], self.width))
+        bias = self.param("bias", nn.initializers.zeros, (self.width,))
+
+        def moments() -> Moments:
+            mean, centred, count = _centre(x, real)
+            covariance = sum_over_devices(jnp.matmul(centred.T, centred, precision="highest"))
+            spread = jnp.einsum("ic,ij,jc->c", kernel, covariance, kernel, precision="highest")
+            output_mean = jnp.matmul(mean, kernel, precision="highest") + bias
+            return output_mean, jnp.maximum(spread, 0) / jnp.maximum(count, 1), count
+
+        scale, shift = BatchNorm(name="norm").affine(self.width, moments, train)
+        return kernel * scale, bias * scale + shift
+
+
+def _centre(x: Array, real: Array) -> tuple[Array, Array, Array]:
+    """The mean of the real rows, every row less that mean (zero on padding), and their number."""
+    x, real = x.reshape(-1, x.shape[-1]).astype(jnp.float32), real.reshape(-1, 1)
+    totals = sum_over_devices(jnp.append(jnp.where(real, x, 0).sum(0), real.sum(dtype=jnp.float32)))
+    mean = totals[:-1] / jnp.maximum(totals[-1], 1)
+    return mean, jnp.where(real, x - mean, 0), totals[-1]
+
+
+def _moments(x: Array, real: Array) -> Moments:
+    mean, centred, count = _centre(x, real)
+    return mean, sum_over_devices(jnp.square(centred).sum(0)) / jnp.maximum(count, 1), count

@@ -1,0 +1,27 @@
+"""Everything about a trained model except its weights: the JSON half of an export."""
+
+from typing import Any
+
+from jaxpc.config import Benchmark, Blocks, Inputs, record
+from jaxpc.data.features import FeatureRange
+
+
+@record
+class ModelCard:
+    format_version: int
+    network: str
+    settings: dict[str, Any]
+    benchmark: Benchmark  # the classes and their codes, and the files that `eval` scores by default
+    inputs: Inputs
+    blocks: Blocks
+    feature_ranges: tuple[FeatureRange, ...]
+    trained_on: tuple[str, ...]  # fingerprints of the training files
+    validated_on: tuple[str, ...]
+
+    @property
+    def names(self) -> list[str]:
+        return [each.name for each in self.benchmark.classes]
+
+    @property
+    def legend(self) -> dict[int, str]:
+        return {each.code: each.name for each in self.benchmark.classes}

@@ -1,0 +1,72 @@
+"""Label LAS, LAZ, PLY or text files. Every point comes back in its place, with every other field intact."""
+
+import argparse
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+
+from jaxpc import cli
+from jaxpc.errors import UserError
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = cli.new_parser("predict", __doc__)
+    add = parser.add_argument
+    add("model", type=Path, metavar="MODEL", help=cli.MODEL_HELP)
+    add("inputs", nargs="+", metavar="INPUT", help="files, folders or wildcards")
+    add(
+        "--output",
+        "-o",
+        type=Path,
+        required=True,
+        metavar="FILE_OR_DIR",
+        help="its extension picks the format",
+    )
+    add("--overwrite", action="store_true", help="replace outputs that exist")
+    add("--confidence", action="store_true", help="also write the probability of each label")
+    add(
+        "--keep",
+        nargs="+",
+        action="extend",
+        type=int,
+        default=[],
+        metavar="CODE",
+        help="leave these classes alone",
+    )
+    add("--output-field", metavar="NAME", help="write labels here, not to `classification`")
+    add("--scratch", type=Path, metavar="DIR", help="for temporary files (default: beside the output)")
+    cli.add_reading_flags(parser)
+    cli.run(parser, _predict, argv)
+
+
+def _predict(arguments: argparse.Namespace) -> None:
+    from jaxpc.console import say
+    from jaxpc.inference.outputs import plan_outputs
+
+    outputs = plan_outputs(arguments.inputs, arguments.output)
+
+    from jaxpc.inference.labelling import label_files
+    from jaxpc.inference.model import load
+    from jaxpc.io import LabelOptions
+
+    model = load(arguments.model)
+    writing = LabelOptions(
+        model.classes, arguments.output_field, arguments.confidence, tuple(sorted(arguments.keep))
+    )
+    outcome = label_files(
+        model, outputs, cli.reading_options(arguments), writing, arguments.overwrite, arguments.scratch
+    )
+    cli.show(arguments, dataclasses.asdict(outcome))
+    if outputs.single and outcome.failed:
+        raise UserError(*outcome.failed.values())
+    skipped = f"; {len(outcome.skipped):,} skipped as already done" if outcome.skipped else ""
+    say(
+        f"{len(outcome.written):,} of {len(outputs.files):,} files written to {arguments.output}{skipped}; "
+        f"{outcome.points:,} points; {outcome.replaced:,} existing labels replaced"
+    )
+    if outcome.failed:
+        raise UserError("\n  ".join([f"{len(outcome.failed):,} failed:", *outcome.failed.values()]))
+
+
+if __name__ == "__main__":
+    main()

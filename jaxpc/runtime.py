@@ -1,0 +1,64 @@
+"""The devices that JAX runs on, and its compilation cache."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+
+import jax
+import numpy as np
+import platformdirs
+import psutil
+from jax.sharding import Mesh
+
+from jaxpc.console import say
+
+BATCH_AXIS = "batch"
+
+
+def start() -> None:
+    """Make each CPU core a device and keep compiled programs, unless the caller has set up JAX otherwise."""
+    if jax.config.jax_compilation_cache_dir is None:
+        jax.config.update("jax_compilation_cache_dir", str(platformdirs.user_cache_path("jaxpc") / "xla"))
+    if jax.config.jax_num_cpu_devices < 0 and "device_count" not in os.environ.get("XLA_FLAGS", ""):
+        with contextlib.suppress(RuntimeError):  # JAX is already running
+            jax.config.update("jax_num_cpu_devices", cores())
+
+
+def cores() -> int:
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(allowed, psutil.cpu_count(logical=False) or allowed)
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def batch_mesh(batch: int) -> Mesh:
+    """As many devices as can share `batch` blocks equally."""
+    devices = jax.local_devices()
+    used = max(count for count in range(1, len(devices) + 1) if batch % count == 0)
+    return Mesh(np.array(devices[:used]), (BATCH_AXIS,))
+
+
+def sharing_batch() -> bool:
+    """Whether the code being traced runs under `shard_map` over the batch."""
+    return BATCH_AXIS in jax.sharding.get_abstract_mesh().manual_axes
+
+
+def sum_over_devices(value: jax.Array) -> jax.Array:
+    return jax.lax.psum(value, BATCH_AXIS) if sharing_batch() else value
+
+
+def describe_devices() -> str:
+    return f"{cores()} CPU cores" if on_cpu() else f"{jax.device_count()} x {jax.devices()[0].device_kind}"
+
+
+def warn_of_idle_gpu() -> None:
+    if on_cpu() and (program := shutil.which("nvidia-smi")):
+        listing = subprocess.run([program, "-L"], capture_output=True, text=True, check=False).stdout
+        if listing.startswith("GPU"):
+            say(
+                "warning: this machine has an NVIDIA card, but JAX is running on the CPU. "
+                "Install jaxpc's `cuda13` extra (`cuda12` for drivers before 580) to use it."
+            )

@@ -1,0 +1,37 @@
+"""How many steps fit into `--minutes`, from a short trial whose results are thrown away."""
+
+import time
+from typing import Any
+
+import jax
+
+from jaxpc.training.loop import Trainer
+from jaxpc.training.schedule import BUDGET_VALIDATIONS, phases
+
+TRIAL_SHARE, TRIAL_SECONDS = 0.015, 10.0  # of the budget, and at most
+SAFETY = 0.97  # the share of the remaining time that is planned
+CLOSING_SECONDS = 10.0  # to compile the predictor and write the report
+
+
+def steps_within(seconds: float, started: float, trainer: Trainer, variables: Any) -> int:
+    """`started` is the `time.perf_counter()` from which the budget counts."""
+    recipe = trainer.recipe
+    state = trainer.stepper.to_devices(trainer.stepper.initial_state(variables))
+    stages = phases(recipe, recipe.epochs)
+    trial = min(TRIAL_SHARE * seconds, TRIAL_SECONDS)
+    step_seconds = 0.0
+    for phase in stages:
+        share, times = len(phase.steps) / recipe.epochs, []
+        for state, figures in trainer.updates(state, phase._replace(steps=range(10**6)), 0, 10**9):  # noqa: B007, B020
+            times.append(time.perf_counter())
+            if len(times) > 3 and times[-1] - times[2] > trial * share:  # the first steps compile
+                break
+        jax.block_until_ready(figures)
+        step_seconds += share * (times[-1] - times[2]) / (len(times) - 3)
+    # A forward pass takes under a third of a step. The closing score covers each point several times.
+    passes = BUDGET_VALIDATIONS * trainer.validation_steps
+    passes += (
+        recipe.blocks.cover * trainer.dataset.val.tile_counts.sum() / (recipe.batch * recipe.blocks.points)
+    )
+    left = seconds - (time.perf_counter() - started) - CLOSING_SECONDS
+    return max(int(SAFETY * left / step_seconds - passes / 3), int(0.25 * seconds / step_seconds), 1)

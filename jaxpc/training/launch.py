@@ -1,0 +1,161 @@
+"""Start or resume a run: plan it, prepare its data, train, and report."""
+
+import dataclasses
+import json
+from pathlib import Path
+from typing import Any
+
+from jaxpc import checkpoints, metrics, models, runtime
+from jaxpc.checkpoints import RunRecord
+from jaxpc.config import Config
+from jaxpc.config_files import load_config, write_json
+from jaxpc.console import aligned, say
+from jaxpc.data.features import fit_ranges
+from jaxpc.errors import UserError
+from jaxpc.formats import FORMAT_VERSION, RUN_FILE
+from jaxpc.inference.evaluation import evaluate, split_parts
+from jaxpc.inference.model import load
+from jaxpc.model_card import ModelCard
+from jaxpc.recipes import DEFAULT_NETWORK
+from jaxpc.report import write_report
+from jaxpc.training import folder
+from jaxpc.training.budget import steps_within
+from jaxpc.training.dataset import Files, prepare_dataset, prepare_store, read_files
+from jaxpc.training.describe import describe
+from jaxpc.training.holdout import choose_holdout
+from jaxpc.training.logs import read_history
+from jaxpc.training.loop import Trainer
+from jaxpc.training.plan import DEFAULT_MINUTES, adapt_config, derive_config
+from jaxpc.training.request import Request
+from jaxpc.training.schedule import budget_interval
+from jaxpc.training.transfer import transfer
+
+
+def train(request: Request, workdir: Path | None, overwrite: bool, started: float) -> dict[str, Any]:
+    """Train to the end and return the validation scores. `started` is when the budget's clock began."""
+    runtime.start()
+    runtime.warn_of_idle_gpu()
+    start = checkpoints.read_model(request.init_from) if request.init_from else None
+    start_card = start[0] if start else None
+    given = adapt_config(load_config(request.config), request, start_card) if request.config else None
+    data = request.data or Path("data", given.benchmark.name if given else "")
+    run = workdir or _default_workdir(request, given, data, start_card)
+    if start and request.init_from and run.resolve() == request.init_from.resolve():
+        raise UserError(f"{run} is the model to start from; choose another --workdir")
+    identity = _identity(request, given, data)
+
+    with folder.claim(run):
+        record = None if overwrite else checkpoints.read_run(run)
+        if record and (clash := [name for name in identity if record.request.get(name) != identity[name]]):
+            raise UserError(
+                f"{run} was started with another --{clash[0].replace('_', '-')}. Repeat its command to resume "
+                "it, choose another --workdir, or pass --overwrite to start again"
+            )
+        config, files = _plan(record.config if record else given, request, data, start_card)
+        ranges = (
+            record.model.feature_ranges if record else fit_ranges(files.train, config.recipe.inputs.features)
+        )
+        if record and _fingerprints(files, start_card) != (
+            record.model.trained_on,
+            record.model.validated_on,
+        ):
+            raise UserError(f"the files in {data} have changed since {run} began; choose another --workdir")
+        if not files.val and not config.benchmark.holdout:
+            names = [each.source.path.relative_to(data).as_posix() for each in files.train]
+            holdout = choose_holdout(prepare_store(config, files.train, ranges, run / folder.STORE), names)
+            config = dataclasses.replace(
+                config, benchmark=dataclasses.replace(config.benchmark, holdout=holdout)
+            )
+
+        recipe = config.recipe
+        trainer = Trainer(config, prepare_dataset(config, data, files, ranges, run / folder.STORE))
+        variables = models.initialise(trainer.network, recipe.inputs.channels, config.seed)
+        facts = describe(trainer, files, models.parameter_count(variables))
+        say(aligned(facts))
+        if start:
+            variables = transfer(*start, config, trainer.network, variables)
+        if not record:
+            card = ModelCard(
+                FORMAT_VERSION,
+                recipe.network,
+                recipe.settings,
+                config.benchmark,
+                recipe.inputs,
+                recipe.blocks,
+                ranges,
+                *_fingerprints(files, start_card),
+            )
+            steps, interval = _length(request, trainer, variables, started)
+            record = RunRecord(FORMAT_VERSION, identity, str(data.resolve()), config, steps, interval, card)
+            folder.clear_results(run)
+            write_json(run / RUN_FILE, record)
+            write_json(run / folder.CONFIG, config)
+        say(f"training for {record.steps:,} steps; the plan is saved as {run / folder.CONFIG}")
+        done = trainer.fit(variables, run, record.steps, record.validate_every)
+        del trainer  # Windows cannot delete a store that is still mapped
+        folder.clear_store(run)
+        facts["steps"] = f"{done.step:,}; the best checkpoint is from step {done.best_step:,}"
+        scores = _report(run, data, facts)
+    return {"workdir": str(run), "steps": done.step, "best_step": done.best_step, "validation": scores}
+
+
+def _plan(
+    config: Config | None, request: Request, data: Path, start: ModelCard | None
+) -> tuple[Config, Files]:
+    if config is None:
+        config, files = derive_config(data, request, start)
+        if not request.set:  # which may change the files or their fields
+            return config, files
+    models.build(config.recipe.network, 2, config.recipe.settings)  # a misspelt setting stops the run now
+    return config, read_files(config.benchmark, data, config.recipe.inputs.features)
+
+
+def _length(request: Request, trainer: Trainer, variables: Any, started: float) -> tuple[int, int]:
+    """The number of steps, and the steps between validations."""
+    epoch = trainer.epoch_steps
+    if request.config and not (request.steps or request.minutes):
+        return epoch * trainer.recipe.epochs, epoch
+    minutes = request.minutes or DEFAULT_MINUTES
+    if not request.steps:
+        say(f"timing some steps, to fit the run into {minutes:g} minutes")
+    steps = request.steps or steps_within(60 * minutes, started, trainer, variables)
+    return steps, budget_interval(steps, epoch)
+
+
+def _report(run: Path, data: Path, facts: dict[str, str]) -> dict[str, Any]:
+    model = load(run)
+    benchmark = model.card.benchmark
+    scores, _, sample = evaluate(model, split_parts(benchmark, data, "val"), benchmark, run)
+    facts["scores"] = "every validation point: not trained on, but used to choose the checkpoint"
+    write_report(
+        run / folder.REPORT,
+        title=run.resolve().name,
+        facts=facts,
+        scores=scores,
+        history=read_history(run),
+        sample=sample,
+    )
+    say(f"{metrics.score_table(scores)}\nScored on {facts['scores']}.\nReport: {run / folder.REPORT}")
+    return scores
+
+
+def _fingerprints(files: Files, start: ModelCard | None) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Of the training and validation files, with those of the model that the run starts from."""
+    train, val = (tuple(each.fingerprint for each in split) for split in files)
+    return (train + start.trained_on, val + start.validated_on) if start else (train, val)
+
+
+def _identity(request: Request, given: Config | None, data: Path) -> dict[str, Any]:
+    """The request as JSON, the same from any directory. A config counts by what it says."""
+    tree = dataclasses.asdict(request)
+    del tree["config"]
+    tree["seed"] = given.seed if given else request.seed or 0
+    tree["data"], tree["init_from"] = data.resolve(), request.init_from and request.init_from.resolve()
+    return json.loads(json.dumps({**tree, "config": given and dataclasses.asdict(given)}, default=str))
+
+
+def _default_workdir(request: Request, given: Config | None, data: Path, start: ModelCard | None) -> Path:
+    if given:
+        return Path("runs", f"{given.benchmark.name}-{given.recipe.network}-seed{given.seed}")
+    network = request.model or (start.network if start else DEFAULT_NETWORK)
+    return Path("runs", f"{data.resolve().stem}-{network}-seed{request.seed or 0}")

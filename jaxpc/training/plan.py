@@ -1,0 +1,192 @@
+"""The config of a run: a given one with the user's changes, or one worked out from a folder of files."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from jaxpc import io, recipes, runtime
+from jaxpc.block import UNLABELLED
+from jaxpc.config import COLOUR, Benchmark, Config, PointClass, Recipe
+from jaxpc.config_files import override
+from jaxpc.data.classes import name_classes, only_label_field, parse_classes, unlabelled_codes
+from jaxpc.data.features import feature_names, is_blank
+from jaxpc.data.files import expand
+from jaxpc.data.scale import choose_grid
+from jaxpc.data.summary import Summary, open_with, summarise
+from jaxpc.errors import UserError
+from jaxpc.model_card import ModelCard
+from jaxpc.training.dataset import Files
+from jaxpc.training.request import Request
+
+MAX_UNLABELLED = 0.2
+DEFAULT_MINUTES = 10.0  # of a run with neither config nor budget
+_SPLIT_FOLDERS = {
+    "train": ("train", "training"),
+    "val": ("val", "valid", "validation"),
+    "test": ("test", "testing"),
+}
+
+
+def adapt_config(config: Config, request: Request, start: ModelCard | None) -> Config:
+    """Apply the command's arguments to a given config."""
+    if request.background is not None:
+        raise UserError(
+            "--background works without --config; in a config, list the codes in a class's `sources`"
+        )
+    changes: dict[str, Any] = {
+        name: value
+        for name in ("label_field", "units", "crs", "columns")
+        if (value := getattr(request, name))
+    }
+    benchmark, recipe = config.benchmark, config.recipe
+    if request.classes:
+        changes["classes"] = parse_classes(request.classes)
+    benchmark = dataclasses.replace(benchmark, **changes).ignoring(request.ignore or ())
+    features = recipe.inputs.features if request.features is None else feature_names(request.features)
+    recipe = dataclasses.replace(recipe, inputs=dataclasses.replace(recipe.inputs, features=features))
+    return _finish(Config(benchmark, _choose_recipe(recipe, request, start), config.seed), request)
+
+
+def derive_config(data: Path, request: Request, start: ModelCard | None) -> tuple[Config, Files]:
+    """Work out the label field, classes, features and scale from the files in `data`."""
+    splits = _splits(data)
+    options = io.ReadOptions(request.units, request.crs, tuple(request.columns) if request.columns else None)
+    asked = None if request.features is None else feature_names(request.features)
+    sources = {
+        split: [open_with(path, options, asked or ()) for path in expand(data / name for name in names)]
+        for split, names in splits.items()
+    }
+    learnt, every = sources["train"] + sources["val"], [each for split in sources.values() for each in split]
+    field = learnt[0].resolve(request.label_field) if request.label_field else only_label_field(learnt)
+    if asked and field in asked:
+        raise UserError(f"--features: {field} is the label itself")
+    groups = [COLOUR, ("intensity",)] if asked is None else []
+    shared = [
+        name for group in groups if all(set(group) <= set(each.fields) for each in every) for name in group
+    ]
+    # Test files are read only to learn which codes and fields a model will meet there.
+    read = {
+        split: [
+            summarise(each, asked or shared, each.resolve(field))
+            for each in files
+            if split != "test" or field in each.fields
+        ]
+        for split, files in sources.items()
+    }
+    summaries = [each for split in read.values() for each in split if each.usable]
+    if not any(each.usable for each in read["train"]):
+        raise UserError(f"{data}: the training files hold no points")
+    features = asked or tuple(name for name in shared if not any(is_blank(each, name) for each in summaries))
+
+    classes, ignore = _classes(learnt, read["train"], summaries, field, request)
+    benchmark = Benchmark(
+        data.resolve().stem or "data",
+        tuple(classes),
+        **splits,
+        label_field=field,
+        ignore=tuple(ignore),  # type: ignore[arg-type]
+        **dataclasses.asdict(options),
+    )
+    grid = start.inputs.grid if start else choose_grid(read["train"], benchmark)
+    recipe = recipes.recipe_for(recipes.DEFAULT_NETWORK, grid, features, _ample(request))
+    config = _finish(Config(benchmark, _choose_recipe(recipe, request, start)), request)
+    return config, Files(read["train"], read["val"])
+
+
+def _choose_recipe(recipe: Recipe, request: Request, start: ModelCard | None) -> Recipe:
+    network = request.model or (start.network if start else recipe.network)
+    if start and network != start.network:
+        raise UserError(f"--init-from: that model is a {start.network}, not a {network}")
+    inputs = recipe.inputs
+    own = (
+        recipe
+        if network == recipe.network
+        else recipes.recipe_for(network, inputs.grid, inputs.features, _ample(request))
+    )
+    lent = (
+        recipes.recipe_for(request.recipe, inputs.grid, inputs.features, _ample(request))
+        if request.recipe
+        else own
+    )
+    recipe = dataclasses.replace(lent, network=network, settings=own.settings)
+    if start:  # the network goes on seeing points as it learnt to
+        inputs = dataclasses.replace(start.inputs, features=inputs.features)
+        recipe = dataclasses.replace(
+            recipe, settings=start.settings, inputs=inputs, blocks=start.blocks, curriculum=()
+        )
+    return recipe
+
+
+def _ample(request: Request) -> bool:
+    """Whether the device and the budget suit a network's large size."""
+    if request.steps:
+        return not runtime.on_cpu() and request.steps >= 2_000
+    return not runtime.on_cpu() and (request.minutes or DEFAULT_MINUTES) >= 3
+
+
+def _finish(config: Config, request: Request) -> Config:
+    seeded = config if request.seed is None else dataclasses.replace(config, seed=request.seed)
+    return override(seeded, request.set or [])
+
+
+def _splits(data: Path) -> dict[str, tuple[str, ...]]:
+    """Each split's folder. Without a training folder, the training files are all the others."""
+    if not data.is_dir():
+        problem = "--data takes a folder; put the file in one" if data.exists() else "no such folder"
+        raise UserError(f"{data}: {problem}. For a simulated street, run: jaxpc simulate street data/street")
+    below = list(expand([data]).values())
+    tops = sorted({path.parts[0] for path in below})
+    splits = {
+        split: tuple(top for top in tops if top.lower() in names) for split, names in _SPLIT_FOLDERS.items()
+    }
+    splits["train"] = splits["train"] or tuple(
+        top for top in tops if top not in splits["val"] + splits["test"]
+    )
+    if not splits["train"]:
+        raise UserError(f"{data} has no training files")
+    return splits
+
+
+def _classes(
+    sources: Sequence[io.PointFile],
+    train: Sequence[Summary],
+    every: Sequence[Summary],
+    field: str,
+    request: Request,
+) -> tuple[list[PointClass], list[int]]:
+    """The classes, and the codes that are left out."""
+    counts = sum((each.labels for each in train), Counter())
+    present = {code for each in every for code in each.labels}
+    ignored, unlabelled = set(request.ignore or ()), unlabelled_codes(sources, field)
+    if request.classes:
+        classes = parse_classes(request.classes)
+    else:
+        names = name_classes(
+            sorted(present - ignored - unlabelled - {request.background}), field, sources[0].legend
+        )
+        classes = [PointClass(name, code) for code, name in names.items()]
+    listed = {code for each in classes for code in each.file_codes}
+    loose = sorted((present | unlabelled) - listed - ignored)
+    if request.background is not None:
+        classes.append(
+            PointClass(
+                "other", request.background, tuple(sorted({*loose, request.background} - listed - ignored))
+            )
+        )
+        loose = []
+    if sum(any(counts[code] for code in each.file_codes) for each in classes) < 2:
+        found = ", ".join(f"{code} ({count:,} points)" for code, count in sorted(counts.items()))
+        raise UserError(
+            f"training needs at least two classes, but {field!r} in the training files holds {found}. "
+            "Check --label-field, or pass --background CODE to learn the unlabelled points as a class"
+        )
+    if (share := sum(counts[code] for code in loose) / counts.total()) > MAX_UNLABELLED:
+        codes = " ".join(str(code) for code in loose if counts[code])
+        raise UserError(
+            f"{share:.0%} of the training points have no class (code {codes} in {field!r}). If they are "
+            'everything else in the scene, pass --background CODE to learn them as "other", or the model will '
+            f"give every point one of your classes. If they are just not labelled yet, pass --ignore {codes}"
+        )
+    return classes, sorted({*ignored, *loose} - {UNLABELLED})
