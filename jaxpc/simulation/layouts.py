@@ -31,7 +31,7 @@ def rico_records(points: np.ndarray) -> np.ndarray:
         *(points[name] for name in ("x", "y", "z")),
         *(points[name] >> 8 for name in ("red", "green", "blue", "intensity")),
         points["gps_time"] % (7 * 24 * 3600),  # seconds of the week, since float32 cannot hold more
-        np.rint(points["scan_angle_rank"]),
+        points["scan_angle_rank"],
         points["classification"],
     ]
     return np.rec.fromarrays(columns, RICO_POINT).view(RICO_POINT, np.ndarray)

@@ -22,7 +22,7 @@ FOOTING = 3.0  # walls go this far below their foot, to meet sloping ground
 def tree(rng: np.random.Generator, height: float) -> np.ndarray:
     """A trunk that forks into branches, each ending in a clump of leaves that pulses can pass through."""
     fork = np.array([*rng.normal(0, 0.15, 2), height * rng.uniform(0.28, 0.42)])
-    crown = np.array([*np.repeat(height * rng.uniform(0.2, 0.34), 2), (height - fork[2]) / 2])
+    crown = np.array([*np.repeat(height * rng.uniform(0.26, 0.4), 2), (height - fork[2]) / 2])
     directions = rng.normal(size=(22, 3))
     directions *= rng.uniform(0.4, 0.85, (22, 1)) / np.linalg.norm(directions, axis=1, keepdims=True)
     clumps = fork + crown * (directions + np.array([0, 0, 1]))

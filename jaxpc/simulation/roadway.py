@@ -15,7 +15,7 @@ class Roadway:
     def __init__(self, route: Route, rng: np.random.Generator) -> None:
         self.route = route
         self.kerb = rng.uniform(3.6, 5.0)  # offsets from the centre line
-        self.verge = self.kerb + rng.uniform(1.2, 2.4)
+        self.verge = self.kerb + rng.uniform(1.7, 2.7)
         gutter = -CAMBER * self.kerb
         pavement = gutter + rng.uniform(0.04, 0.16)
         self._strips = []  # the two edges of each as (offset, height), from right to left

@@ -11,7 +11,7 @@ POINT = np.dtype(
         *[(name, "f8") for name in ("x", "y", "z")],
         *[(name, "u2") for name in ("red", "green", "blue", "intensity")],
         ("gps_time", "f8"),
-        ("scan_angle_rank", "f4"),  # degrees from straight down, positive to the left
+        ("scan_angle_rank", "i2"),  # whole degrees from straight down, positive to the left
         ("classification", "u1"),
         ("synthetic", "u1"),  # the LAS flag for a point that was not measured
     ]
@@ -56,7 +56,7 @@ def record(
             point.y = y = origin[1] + u * plane[0, 1] + v * plane[1, 1]
             point.z = z = origin[2] + u * plane[0, 2] + v * plane[1, 2]
             point.gps_time = times[profile] + pulse * pulse_interval
-            point.scan_angle_rank = math.degrees(first_angles[profile] + pulse * step)
+            point.scan_angle_rank = round(math.degrees(first_angles[profile] + pulse * step))
             point.classification, point.synthetic = solid.code, 1
 
             stain = 1 + 0.12 * _wave(0.9 * x + 0.4 * z + _wave(0.7 * y))

@@ -1,4 +1,4 @@
-"""An endless street: where its houses, trees, cars and poles stand. A section depends on seed and index alone."""
+"""An endless street: where its houses, trees, cars and poles stand."""
 
 from collections.abc import Iterator
 
@@ -45,6 +45,8 @@ def check_request(points: int, seed: int, files: int = 1) -> None:
 
 
 class Street:
+    """A section depends on the seed and its index alone, so any length streams."""
+
     section_length = 36.0  # each has a pole, a span of cables, a house, a tree and a car
 
     def __init__(self, seed: int) -> None:
@@ -117,6 +119,7 @@ class Street:
             if setback > 2 and rng.random() < 0.8:
                 border = objects.hedge if rng.random() < 0.7 else objects.garden_wall
                 yield stand(border(rng, width * rng.uniform(0.5, 0.9)), middle, verge + 0.6)
-            if (setback > 2 and rng.random() < 0.55) or (plot == 1 and side == self.line_side):
-                tree = objects.tree(rng, rng.uniform(6, 12))
-                yield stand(tree, rng.uniform(low + 2, high - 2), verge - rng.uniform(0, 0.8))
+            in_cables = plot == 1 and side == self.line_side
+            if in_cables or (setback > 2 and rng.random() < 0.55):
+                tree = objects.tree(rng, rng.uniform(9.5 if in_cables else 5, 12.5))
+                yield stand(tree, rng.uniform(low + 2, high - 2), verge - rng.uniform(0.2, 1.2))
