@@ -16,13 +16,13 @@ from jaxpc.io.las_reader import LasFile
 _UPGRADES = {0: 6, 1: 6, 2: 7, 3: 7, 4: 9, 5: 10}
 _LEGACY_MAX_CLASS = 31
 _LEGACY_OVERLAP_CLASS = 12
-_COPC_RECORDS = ((b"copc", 1), (b"copc", 1000), (b"copc", 10000))
 
 
 class LasCopy:
     def __init__(self, source: LasFile, output: Path, plan: LabelPlan) -> None:
         self._source = source
-        header = source.header.without(*_COPC_RECORDS)
+        header = source.header
+        header = header.without(*(r.key for r in header.vlrs + header.evlrs if r.key[0] == b"copc"))
         point_format = header.point_format
         if (
             plan.field == "classification"

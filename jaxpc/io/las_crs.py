@@ -25,12 +25,12 @@ def declared_frame(header: LasHeader) -> Frame:
 
 def with_wkt(header: LasHeader, frame: Frame) -> LasHeader:
     """Point formats 6 to 10 need their CRS as WKT. GeoTIFF keys that cannot be translated stay in force."""
-    if not _wkt_texts(header.data(WKT)):
-        if wkt := frame.wkt():
-            header = header.without(WKT).plus(Record.new(WKT, "coordinate system", wkt.encode() + b"\0"))
-        elif header.data(GEO_KEYS):
-            return header
-    return header.changed(encoding=header["encoding"] | WKT_BIT)
+    flagged = header.changed(encoding=header["encoding"] | WKT_BIT)
+    if _wkt_texts(header.data(WKT)) and declared_frame(flagged).to_metres == frame.to_metres:
+        return flagged
+    if wkt := frame.wkt():
+        return flagged.without(WKT).plus(Record.new(WKT, "coordinate system", wkt.encode() + b"\0"))
+    return header if header.data(GEO_KEYS) else flagged
 
 
 def _wkt_texts(records: list[bytes]) -> list[str]:

@@ -86,6 +86,7 @@ class Layout:
         self.standard = standard_dimensions(point_format)
         self._laspy_format = laspy.PointFormat(point_format)
         self.standard_size: int = self._laspy_format.size
+        self.extra_size = sum(extra.size for extra in extras)
         check_limit("fields", sum(extra.elements for extra in extras), MAX_FIELDS)
         self.dtype = np.dtype(
             self._laspy_format.dtype().descr

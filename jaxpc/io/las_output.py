@@ -10,7 +10,7 @@ import numpy as np
 from jaxpc.io.files import Unusable
 from jaxpc.io.las_header import COMPRESSED_BIT, LASZIP, NOTE, LasHeader, Record
 from jaxpc.io.las_layout import Layout
-from jaxpc.io.laz import compression_record
+from jaxpc.io.laz_decoder import compression_record
 from jaxpc.io.note import Note
 
 
@@ -21,7 +21,7 @@ def output_header(header: LasHeader, layout: Layout, note: Note, path: Path) -> 
         header = header.plus(Record.new(NOTE, "class legend", b"\n".join(lines)))
     point_format = layout.point_format
     if path.suffix.lower() == ".laz":
-        header = header.plus(Record.new(LASZIP, "LAZ compression", compression_record(layout).record_data()))
+        header = header.plus(Record.new(LASZIP, "LAZ compression", compression_record(layout)))
         point_format |= COMPRESSED_BIT
     return header.changed(point_format=point_format, record_length=layout.dtype.itemsize)
 

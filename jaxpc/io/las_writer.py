@@ -76,7 +76,7 @@ class LasWriter:
 
     def _holds(self, name: str, values: Range) -> bool:
         if name == "scan_angle_rank":
-            return "scan_angle" not in self._stored and values.within(-180, 180)
+            return "scan_angle" not in self._stored and values.low >= -180 and values.high <= 180
         dimension = self._dimensions.get(name)
         return name == "gps_time" or bool(dimension and values.within(dimension.min, dimension.max))
 
@@ -89,7 +89,11 @@ class LasWriter:
             if name != "gps_time" and not self._holds(name, Range.of(table[name])):
                 raise Unusable(f"'{name}' has values that the LAS field of that name cannot hold")
             if name == "scan_angle_rank":
-                layout.set(records, "scan_angle", np.rint(table[name] / SCAN_ANGLE_STEP))
+                layout.set(
+                    records,
+                    "scan_angle",
+                    np.rint(np.nan_to_num(table[name], posinf=0, neginf=0) / SCAN_ANGLE_STEP),
+                )
             else:
                 layout.set(records, name, table[name])
         for index, name in enumerate(self._extra):
@@ -103,7 +107,9 @@ class LasWriter:
         """What the standard dimension gets of a field that it cannot hold exactly."""
         span, dimension = self._ranges[name], self._dimensions[name]
         values = values.astype(np.float64)
-        if name in _BRIGHTNESS:
+        if name == "scan_angle":  # with fractions, it can only be in degrees
+            values /= SCAN_ANGLE_STEP
+        elif name in _BRIGHTNESS:
             values -= min(span.low, 0)
             width = span.high - min(span.low, 0)
             values *= dimension.max / max(width, 1) if width <= 1 or width > dimension.max else 1

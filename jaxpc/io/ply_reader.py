@@ -88,14 +88,17 @@ class PlyFile(PointFile):
                 is_point = filled & (number > 0) & (number <= self.vertex.count)
                 yield Rows(self.path, lines, is_point, line, list(self.properties), dialect)
                 line, seen = line + len(lines), seen + int(filled.sum())
-            self._check_total(
-                seen - before, seen - before - after, complete=seen >= before + self.vertex.count + after
-            )
+            spare = seen - before - self.vertex.count - after
+            self._check_total(room=seen - before, spare=spare)
 
-    def _check_total(self, at_most: int, beside_others: int, complete: bool) -> None:
-        if not complete and at_most >= self.vertex.count:
-            raise Unusable("the elements after its vertices are cut short")
-        check_count(self.vertex.count, max(0, beside_others if complete else at_most))
+    def _check_total(self, room: int, spare: int) -> None:
+        """`room` vertices fit before the file ends, and `spare` more beside all the elements declared."""
+        if spare >= 0:
+            check_count(self.vertex.count, self.vertex.count + spare)
+        elif room < self.vertex.count:
+            check_count(self.vertex.count, max(0, room))
+        else:
+            raise Unusable("it holds fewer elements than its header says: it is cut short or damaged")
 
     def _check_room_for_rows(self) -> None:
         if self.vertex.count > self.size - self.header.size:
@@ -116,5 +119,5 @@ class PlyFile(PointFile):
             spare = 0
         if 0 < spare < size and last > end:
             raise Unusable("its elements do not add up to its size: a count in the header is wrong")
-        self._check_total((self.size - start) // size, self.vertex.count + spare // size, complete=spare >= 0)
+        self._check_total(room=(self.size - start) // size, spare=spare // size)
         return start, end

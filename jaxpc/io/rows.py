@@ -107,7 +107,7 @@ class Rows:
         lines = pc.binary_join_element_wise(*cells, separator)
         if self.count < len(self._lines):
             lines = pc.replace_with_mask(self._lines, pa.array(self._is_point), lines)
-        return show_quoted(joined(lines, self._dialect.newline))
+        return show_quoted(_joined(lines, self._dialect.newline))
 
     def _column(self, name: str) -> pa.StringArray:
         return self._cells.take(np.arange(self._names.index(name), len(self._cells), len(self._names)))
@@ -136,13 +136,10 @@ class Rows:
         if self._dialect.decimal_comma:
             cells = pc.replace_substring(cells, ".", "?")  # it would be grouping thousands
             cells = pc.replace_substring(pc.replace_substring(cells, ",", "."), "\x01", ".")
+        if _parsed(cells[:100]) is not None and (values := _parsed(cells)) is not None:
+            return values  # bare numbers; a few are tried first because failing is slow
         cells = pc.ascii_trim(cells, ' \t"\x04')
-        if len(cells) and pc.any(missing := pc.is_in(cells, pa.array(MISSING))).as_py():
-            cells = pc.if_else(missing, "nan", cells)
-        try:
-            return pc.cast(cells, pa.float64()).to_numpy()
-        except pa.ArrowInvalid:
-            return None
+        return _parsed(pc.if_else(pc.is_in(cells, pa.array(MISSING)), "nan", cells))
 
     def _first_bad_row(self, cells: pa.StringArray, dtype: np.dtype) -> int:
         low, high = 0, len(cells)
@@ -162,9 +159,16 @@ class Rows:
         return cells
 
 
-def joined(lines: pa.StringArray, newline: str) -> bytes:
+def _joined(lines: pa.StringArray, newline: str) -> bytes:
     whole = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), newline)
     return bytes(whole[0].as_buffer()) + newline.encode()
+
+
+def _parsed(cells: pa.StringArray) -> np.ndarray | None:
+    try:
+        return pc.cast(cells, pa.float64()).to_numpy()
+    except pa.ArrowInvalid:
+        return None
 
 
 def _shown(cells: pa.StringArray, index: int) -> str:

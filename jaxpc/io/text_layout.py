@@ -59,7 +59,7 @@ def read_layout(stream: BinaryIO, suffix: str, columns: tuple[str, ...] | None) 
         lines.pop()
         if not lines:
             raise Unusable(f"it has a line longer than the limit of {MAX_LINE_BYTES} bytes")
-    filled = []
+    filled: list[int] = []
     for index, line in enumerate(lines):
         text = line.decode(errors="replace").strip(BLANK + "\r\n")
         if text and not text.startswith(COMMENT_MARKS) and len(filled) < _SAMPLE_ROWS:
@@ -100,7 +100,8 @@ def read_layout(stream: BinaryIO, suffix: str, columns: tuple[str, ...] | None) 
     words = {name for name, column in by_name.items() if name not in AXES and _holds_words(column)}
     coordinates = "".join(cell for axis in AXES for cell in by_name[axis])
     numbers = "".join(cell for name in names if name not in words for cell in by_name[name])
-    decimal_comma = "," in coordinates if "." in coordinates or "," in coordinates else "," in numbers
+    marks = re.findall("[.,]", coordinates) or re.findall("[.,]", numbers)
+    decimal_comma = marks[-1:] == [","]  # a mark that groups thousands is never a number's last
     ending = re.search(rb"\r?\n", sample) or re.search(rb"\r", sample)
     return TextLayout(
         Dialect(delimiter, decimal_comma, ending[0].decode() if ending else "\n"),
