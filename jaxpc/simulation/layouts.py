@@ -64,8 +64,10 @@ def write_street(
         return
     if layout and layout not in BENCHMARKS:
         raise UserError(f"there is no layout '{layout}'; choose from {', '.join(BENCHMARKS)}")
+    if out.suffix[1:2].isalpha() and not out.is_dir():
+        raise UserError(f"{out}: cannot write {out.suffix}; name a folder or end in {' '.join(SUFFIXES)}")
     if out.is_file():
-        raise UserError(f"{out} is a file; name a folder, or a file that ends in {' '.join(SUFFIXES)}")
+        raise UserError(f"{out} is a file, not a folder")
     if out.is_dir() and any(out.iterdir()):
         refuse_existing(out, overwrite)
     chosen = BENCHMARKS[layout] if layout else SPLITS

@@ -1,0 +1,90 @@
+import subprocess
+import sys
+
+import laspy
+import numpy as np
+import plyfile
+import pytest
+
+from jaxpc import simulate
+from jaxpc.simulation import street
+
+
+def run(*arguments):
+    simulate.main(["street", *map(str, arguments)])
+
+
+def test_a_laz_file_holds_the_scan_and_says_that_it_is_simulated(tmp_path):
+    run(tmp_path / "a.laz", "--points", 5001, "--seed", 3)
+    las, points = laspy.read(tmp_path / "a.laz"), next(street(5001, 3))
+    assert las.header.parse_crs().utm_zone == "31N"
+    assert np.all(las.synthetic)
+    assert not list(las.point_format.extra_dimension_names)
+    for name in ("x", "y", "z", "red", "green", "blue", "intensity", "gps_time", "classification"):
+        np.testing.assert_allclose(las[name], points[name], rtol=0, atol=0.00051)
+    np.testing.assert_allclose(las.scan_angle * 0.006, points["scan_angle_rank"], atol=0.006)
+
+
+def test_a_folder_shares_the_points_between_splits_at_different_places(tmp_path):
+    run(tmp_path / "out", "--points", 1003)
+    files = sorted((tmp_path / "out").rglob("*.laz"))
+    scans = [laspy.read(file) for file in files]
+    assert {file.parent.name for file in files} == {"train", "val", "test"}
+    assert sum(map(len, scans)) == 1003
+    assert np.diff(np.sort([scan.y[0] for scan in scans])).min() > 100
+
+
+def test_the_rico_layout(tmp_path):
+    run(tmp_path, "--layout", "rico", "--points", 17_005)
+    tracks = {
+        file.stem: plyfile.PlyData.read(file, mmap=False)["vertex"].data for file in tmp_path.glob("*.ply")
+    }
+    assert len(tracks) == 17
+    assert {"L001", "L0010", "L0071", "L00820"} < tracks.keys()
+    points = np.concatenate(list(tracks.values()))
+    assert len(points) == 17_005
+    assert points.dtype.descr == [
+        *[(name, "<f8") for name in "xyz"],
+        *[(name, "|u1") for name in ("red", "green", "blue")],
+        *[(f"scalar_{name}", "<f4") for name in ("Intensity", "GPSTime", "ScanAngleRank", "Label")],
+    ]
+    assert {5, 6, 11} <= set(points["scalar_Label"]) <= {5, 6, 11, 14, 15, 64}
+    assert "simulated" in (tmp_path / "SIMULATED.md").read_text()
+
+
+@pytest.mark.parametrize("out", ["train/simulated_1.laz", "."])
+def test_overwriting_needs_the_flag_and_spares_other_files(tmp_path, out):
+    ours, theirs = tmp_path / "train/simulated_1.laz", tmp_path / "train/survey.laz"
+    ours.parent.mkdir()
+    for file in (ours, theirs):
+        file.write_bytes(b"old")
+    with pytest.raises(SystemExit, match="--overwrite"):
+        run(tmp_path / out, "--points", 10)
+    assert ours.read_bytes() == b"old"
+    run(tmp_path / out, "--points", 10, "--overwrite")
+    assert ours.read_bytes().startswith(b"LASF")
+    assert theirs.read_bytes() == b"old"
+
+
+@pytest.mark.parametrize(
+    ("out", "flags", "message"),
+    [
+        ("a.laz", "--points 0", "at least 1,"),
+        ("a.laz", "--seed -1", "--seed"),
+        ("a.laz", "--layout rico", "writes a folder"),
+        ("a.e57", "", "cannot write .e57"),
+        ("a", "--layout rico --points 16", "at least 17"),
+        ("a", "--layout ricoh", "choose from rico"),
+    ],
+)
+def test_a_mistake_gets_a_message_and_writes_nothing(tmp_path, out, flags, message):
+    with pytest.raises(SystemExit, match=message):
+        run(tmp_path / out, *flags.split())
+    assert not list(tmp_path.iterdir())
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "jaxpc.simulate", "--help"]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
+    assert "argparse" in imports
+    assert not {"numpy", "numba", "jax"} & set(imports)
