@@ -22,7 +22,7 @@ POINTS_IN_3D = 75_000
 
 
 def embedded(figure: go.Figure) -> str:
-    config = {"displaylogo": False, "responsive": True, "showSendToCloud": False}
+    config = {"displayModeBar": False, "responsive": True, "typesetMath": False}
     return figure.to_html(full_html=False, include_plotlyjs=False, config=config)
 
 
@@ -60,7 +60,7 @@ def cloud(sample: Sample, class_names: Sequence[str]) -> go.Figure:
     xyz, views = sample.xyz.astype(np.float32), colourings(sample, class_names)
     traces = [
         go.Scatter3d(
-            **dict(zip("xyz", xyz[view.index == index].T, strict=True)),
+            **dict(zip("xyz", xyz[view.keys == index].T, strict=True)),
             name=html.escape(printable(view.names[index], 40), quote=False),  # Plotly reads tags in labels
             meta=view.title,
             visible=view is views[0],
@@ -69,7 +69,7 @@ def cloud(sample: Sample, class_names: Sequence[str]) -> go.Figure:
             hoverinfo="skip",
         )
         for view in views
-        for index in np.unique(view.index)
+        for index in np.unique(view.keys)
     ]
     buttons = [
         {"label": view.title, "args": [{"visible": [trace.meta == view.title for trace in traces]}]}
@@ -99,7 +99,7 @@ def _scene(xyz: np.ndarray) -> dict[str, Any]:
     return {
         **{f"{axis}axis": {"visible": False, "range": r} for axis, r in zip("xyz", ranges, strict=True)},
         "aspectratio": dict(zip("xyz", (2.4 * half / np.linalg.norm(half)).tolist(), strict=True)),
-        "camera": {"eye": {"x": -1.15, "y": -1.2, "z": 1.0}, "center": {"x": 0, "y": 0, "z": -0.2}},
+        "camera": {"eye": {"x": -1.0, "y": -1.5, "z": 1.1}, "center": {"x": 0, "y": 0, "z": -0.2}},
     }
 
 

@@ -32,14 +32,14 @@ NATURAL = {
 
 class Colouring(NamedTuple):
     title: str
-    index: np.ndarray  # for each point, into the names and colours
+    keys: np.ndarray  # for each point, its index into the names and colours
     names: list[str]
     colours: list[str]
 
 
 def colourings(sample: Sample, class_names: Sequence[str]) -> list[Colouring]:
     names, colours = [*class_names, "unlabelled"], [*class_colours(class_names), UNLABELLED]
-    verdict = np.where(sample.truth < 0, 2, sample.truth != sample.predicted)
+    verdict = np.where(sample.truth < 0, 2, sample.wrong)
     return [
         Colouring("Truth", sample.truth.astype(int) % len(names), names, colours),
         Colouring("Prediction", sample.predicted.astype(int) % len(names), names, colours),

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jaxpc.atomic import atomic
-from jaxpc.report.colouring import BACKGROUND, INK, Colouring, colourings
-from jaxpc.report.render import render
+from jaxpc.report.colouring import BACKGROUND, INK, WRONG, Colouring, colourings
+from jaxpc.report.render import in_image, render
 from jaxpc.report.sample import Sample, framed
 from jaxpc.report.text import printable
 
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
 # Sizes in pixels. Panels are rendered at twice theirs and averaged down.
 PANEL, GAP, HEADER, LEGEND_ROW, CHARACTER = 660, 24, 112, 30, 10
-RARE = 0.015  # classes with a smaller share, such as poles and cables, get larger dots
 
 
 def draw_comparison(path: Path, sample: Sample, class_names: Sequence[str], title: str) -> None:
@@ -70,22 +69,25 @@ def _panels(sample: Sample, views: list[Colouring]) -> list[np.ndarray]:
     from matplotlib.colors import to_rgba_array
     from PIL import Image
 
-    reference = np.where(sample.truth < 0, views[1].index, views[0].index)
-    rare = np.bincount(reference)[reference] < RARE * len(reference)
-    shown, light = render(sample.xyz, rare, 2 * PANEL)
-    if len(used := np.flatnonzero((shown >= 0).any(axis=1))):
-        shown, light = shown[used[0] : used[-1] + 1], light[used[0] : used[-1] + 1]
-    panels = []
+    size = 2 * PANEL
+    camera, light = render(sample.xyz, np.where(sample.truth < 0, views[1].keys, views[0].keys), size)
+    images = []
     for view in views:
         palette = 255 * to_rgba_array([*view.colours, BACKGROUND])[:, :3].astype(np.float32)
-        image = palette.take(np.append(view.index, -1)[shown], axis=0) * light[..., None]
-        panels.append(np.asarray(Image.fromarray(image.round().astype(np.uint8)).reduce(2)))
-    return panels
+        images.append(palette.take(np.append(view.keys, -1)[camera.shown], axis=0) * light[..., None])
+    # Errors show through whatever stands in front of them.
+    columns, rows = camera.pixels[sample.wrong & in_image(camera.pixels, size - 1)].T
+    for down, across in np.ndindex(2, 2):
+        images[-1][rows + down, columns + across] = 255 * to_rgba_array(WRONG)[0, :3]
+
+    used = np.flatnonzero((camera.shown >= 0).any(axis=1))
+    crop = slice(used[0], used[-1] + 1) if len(used) else slice(None)
+    return [np.asarray(Image.fromarray(image[crop].round().astype(np.uint8)).reduce(2)) for image in images]
 
 
 def _legend(views: list[Colouring], left: int, width: int) -> list[tuple[int, int, str, str]]:
     """Position, name and colour of each entry that the views use, in columns."""
-    used = np.unique(np.concatenate([view.index for view in views]))
+    used = np.unique(np.concatenate([view.keys for view in views]))
     names = [printable(views[0].names[index], 24) for index in used]
     pitch = 60 + CHARACTER * max(map(len, names), default=0)
     columns = width // pitch
@@ -96,7 +98,7 @@ def _legend(views: list[Colouring], left: int, width: int) -> list[tuple[int, in
 
 
 def _error_heading(sample: Sample) -> str:
-    wrong = (sample.truth != sample.predicted)[sample.truth >= 0]
+    wrong = sample.wrong[sample.truth >= 0]
     return (
         f"Errors: {100 * wrong.mean():.1f} % of this sample" if len(wrong) else "Errors: no labelled points"
     )

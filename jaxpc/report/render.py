@@ -1,42 +1,53 @@
 """A perspective view of points: which one each pixel shows, and how brightly it is lit."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 ELEVATION = np.radians(30)
 AZIMUTHS = np.radians([27, -27, 153, -153])  # from the main axis: either end, either side
 LARGEST_DOT = 9  # radius in pixels
+RARE = 0.015  # classes with a smaller share, such as poles and cables, get larger and brighter dots
 
 
-def render(xyz: np.ndarray, bold: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Square images of point indices (-1 for none) and of light, for points with their main axis on x.
+class View(NamedTuple):
+    shown: np.ndarray  # [size, size]: the index of the point in each pixel, or -1
+    pixels: np.ndarray  # [n, 2]: each point's column and row, which may be outside the image
+    depth: np.ndarray  # [n]
 
-    `bold` points get larger dots, and the camera stands where it sees most of them.
-    """
+
+def render(xyz: np.ndarray, classes: np.ndarray, size: int) -> tuple[View, np.ndarray]:
+    """A view of points whose main axis is x, from where it shows every class best, and its light."""
     if not len(xyz):
-        return np.full((size, size), -1), np.ones((size, size))
-    stride = 1 + len(xyz) // 30_000
+        return View(np.full((size, size), -1), np.empty((0, 2), int), np.empty(0)), np.ones((size, size))
+    bold = np.bincount(classes)[classes] < RARE * len(classes)
+    few = slice(None, None, 1 + len(xyz) // 30_000)
 
-    def bold_pixels(azimuth: float) -> int:
-        shown, _ = _view(xyz[::stride], bold[::stride], azimuth, size // 3)
-        return bold[::stride][shown[shown >= 0]].sum()
+    def visibility(azimuth: float) -> float:
+        shown = _view(xyz[few], bold[few], azimuth, size // 3).shown
+        return np.log1p(np.bincount(classes[few][np.unique(shown[shown >= 0])])).sum()
 
-    shown, depth = _view(xyz, bold, max(AZIMUTHS, key=bold_pixels), size)
-    by_height = np.interp(xyz[:, 2], np.quantile(xyz[:, 2], [0.02, 0.5, 0.98]), [0.72, 0.9, 1.0])
-    light = by_height[shown] * _eye_dome(np.append(np.log(depth), np.nan).astype(np.float32)[shown])
-    return shown, np.where(bold[shown] | (shown < 0), 1, light)
+    view = _view(xyz, bold, max(AZIMUTHS, key=visibility), size)
+    by_height = np.interp(xyz[:, 2], np.quantile(xyz[:, 2], [0.02, 0.5, 0.98]), [0.75, 0.92, 1.0])
+    log_depth = np.append(np.log(view.depth), np.nan).astype(np.float32)[view.shown]
+    light = by_height[view.shown] * _eye_dome(log_depth)
+    return view, np.where(bold[view.shown] | (view.shown < 0), 1, light)
 
 
-def _view(xyz: np.ndarray, bold: np.ndarray, azimuth: float, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """The image of point indices, zoomed to fit, and each point's depth."""
+def in_image(pixels: np.ndarray, size: int) -> np.ndarray:
+    return ((pixels >= 0) & (pixels < size)).all(axis=1)
+
+
+def _view(xyz: np.ndarray, bold: np.ndarray, azimuth: float, size: int) -> View:
     screen, depth = _project(xyz, azimuth)
     low, high = np.quantile(screen, [0.002, 0.998], axis=0, method="nearest")
     zoom = 0.97 * size / max((high - low).max(), 1e-9)
     pixels = np.rint((screen - (low + high) / 2) * zoom + size / 2).astype(int)
-    inside = np.flatnonzero(((pixels >= 0) & (pixels < size)).all(axis=1))
+    inside = np.flatnonzero(in_image(pixels, size))
     order = inside[np.argsort(-depth[inside])]
     radii = _dot_radius(pixels[order]) * np.median(depth) / depth[order]
-    radii = np.clip(np.where(bold[order], np.maximum(1.15 * radii, 2.3), radii), 1, LARGEST_DOT)
-    return np.append(order, -1)[_nearest(pixels[order], radii, size)], depth
+    radii = np.clip(np.where(bold[order], np.maximum(1.15 * radii, 2.9), radii), 1, LARGEST_DOT)
+    return View(np.append(order, -1)[_nearest(pixels[order], radii, size)], pixels, depth)
 
 
 def _project(xyz: np.ndarray, azimuth: float) -> tuple[np.ndarray, np.ndarray]:

@@ -12,6 +12,10 @@ class Sample:
     truth: np.ndarray  # [n] indices into the class names; -1 is unlabelled
     predicted: np.ndarray
 
+    @property
+    def wrong(self) -> np.ndarray:
+        return (self.truth >= 0) & (self.truth != self.predicted)
+
     def subset(self, keep: np.ndarray) -> "Sample":
         return Sample(self.name, self.xyz[keep], self.truth[keep], self.predicted[keep])
 
