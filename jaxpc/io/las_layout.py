@@ -19,6 +19,7 @@ SCAN_ANGLE_STEP = 0.006  # degrees, in formats 6 to 10
 _DESCRIPTOR = struct.Struct("<2xBB32s76x3d3d32s")
 _TYPES = [np.dtype(code) for code in ("u1", "i1", "<u2", "<i2", "<u4", "<i4", "<u8", "<i8", "<f4", "<f8")]
 _HAS_SCALE, _HAS_OFFSET = 8, 16
+_UNTYPED_RUN = 7  # the length goes in the options byte, and laspy takes a longer one for those flags
 
 
 @dataclass(frozen=True)
@@ -115,8 +116,8 @@ class Layout:
                 break
             extras.append(extra)
             spare -= extra.size
-        for start in range(0, spare, 255):
-            extras.append(Extra.untyped(f"ExtraBytes{start or ''}", min(255, spare - start)))
+        for start in range(0, spare, _UNTYPED_RUN):
+            extras.append(Extra.untyped(f"ExtraBytes{start or ''}", min(_UNTYPED_RUN, spare - start)))
         return Layout(header.point_format, extras)
 
     @cached_property

@@ -65,7 +65,8 @@ def read_layout(stream: BinaryIO, suffix: str, columns: tuple[str, ...] | None) 
         if text and not text.startswith(COMMENT_MARKS) and len(filled) < _SAMPLE_ROWS:
             filled.append(index)
 
-    delimiter = _delimiter([lines[index] for index in filled] or lines[-1:])
+    # In a file of no points, only a closing comment may show the delimiter.
+    delimiter = _delimiter([lines[index] for index in filled] + (lines[-1:] if len(filled) < 2 else []))
     cells = {index: _cells(lines[index], delimiter) for index in filled}
     counts = [
         index for index in filled if len(cells[index]) == 1 and re.fullmatch("[0-9]{1,18}", cells[index][0])

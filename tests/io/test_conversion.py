@@ -1,0 +1,78 @@
+import laspy
+import numpy as np
+import plyfile
+import pytest
+
+from jaxpc.errors import UserError
+from jaxpc.io import LabelOptions, check_output, open_points, write_points
+from tests.io.samples import assert_same_points, label, las_file, ply_file, read, scene, structured
+
+
+def test_ply_at_utm_coordinates_to_las(tmp_path):
+    xyz = np.random.default_rng(0).random((20, 3)) * 5000 + [1_700_000, 9_250_000, 0]
+    counts = np.arange(20, dtype="f4")
+    path = ply_file(tmp_path / "a.ply", structured(xyz, scalar_Intensity=counts, scalar_Label=counts / 2))
+    label(path, tmp_path / "b.laz", 64)
+    after = laspy.read(tmp_path / "b.laz")
+    assert np.abs(after.xyz - xyz).max() < 0.0005
+    np.testing.assert_array_equal([after.intensity, after.label * 2], [counts, counts])
+    np.testing.assert_allclose([after.header.mins, after.header.maxs], [after.xyz.min(0), after.xyz.max(0)])
+    assert after.header.number_of_points_by_return[0] == 20
+
+
+@pytest.mark.parametrize(
+    ("values", "standard"),
+    [([0, 0.2, 1], [0, 13107, 65535]), ([-2048, 0, 2047], [0, 2048, 4095]), ([7, np.nan, 300], [7, 0, 300])],
+)
+def test_intensity_that_las_cannot_hold_is_kept_beside_it(tmp_path, values, standard):
+    path = ply_file(tmp_path / "a.ply", structured(scene(3), intensity=np.array(values, "f4")))
+    label(path, tmp_path / "b.las", 2)
+    after = laspy.read(tmp_path / "b.las")
+    np.testing.assert_array_equal(after.original_intensity, np.array(values, "f4"))
+    np.testing.assert_array_equal(after.intensity, standard)
+
+
+def test_points_too_far_apart_for_las_are_refused_before_any_work(tmp_path):
+    path = ply_file(tmp_path / "a.ply", structured(np.vstack([scene(), np.zeros(3)])))
+    with pytest.raises(UserError, match="too far apart"):
+        check_output(open_points(path), tmp_path / "b.las", LabelOptions({2: "ground"}))
+
+
+@pytest.mark.parametrize("point_format", [3, 8])
+@pytest.mark.parametrize("suffix", [".ply", ".csv", ".xyz", ".pts"])
+def test_las_keeps_every_field_through_another_format(tmp_path, suffix, point_format):
+    path = las_file(tmp_path / "a.laz", 20, point_format, extras=[laspy.ExtraBytesParams("range", "i4")])
+    label(path, tmp_path / f"b{suffix}", 2)
+    label(tmp_path / f"b{suffix}", tmp_path / "c.las", -1)
+    before, after = laspy.read(path), laspy.read(tmp_path / "c.las")
+    after.change_scaling(before.header.scales, before.header.offsets)
+    assert_same_points(before, after)
+    np.testing.assert_array_equal(after.classification, 2)
+
+
+def test_write_points_in_each_format(tmp_path):
+    points = structured(scene(), red=np.arange(20, dtype="u2"), scalar_Range=np.arange(20, dtype="f4") / 8)
+    for suffix in (".laz", ".ply", ".xyz"):
+        write_points(tmp_path / f"a{suffix}", iter([points[:0], points[:7], points[7:]]), "EPSG:26917")
+    las = laspy.read(tmp_path / "a.laz")
+    assert (las.header.parse_crs().to_epsg(), las.point_format.id) == (26917, 7)
+    np.testing.assert_allclose(las.xyz, scene(), rtol=0, atol=1e-6)
+    np.testing.assert_array_equal([las.red, las.scalar_Range], [points["red"], points["scalar_Range"]])
+    assert plyfile.PlyData.read(tmp_path / "a.ply")["vertex"].data.tolist() == points.tolist()
+    assert open_points(tmp_path / "a.ply").crs == "NAD83 / UTM zone 17N"
+    np.testing.assert_array_equal(np.loadtxt(tmp_path / "a.xyz"), points.tolist())
+
+
+def test_write_points_with_no_chunks(tmp_path):
+    write_points(tmp_path / "a.laz", [])
+    assert len(read(tmp_path / "a.laz")["xyz"]) == 0
+
+
+@pytest.mark.parametrize(("field", "value"), [("x", 5e6), ("classification", 300)])
+def test_later_points_never_wrap(tmp_path, field, value):
+    first = structured(scene(), classification=np.zeros(20, int))
+    second = first.copy()
+    second[field] = value
+    with pytest.raises(UserError, match=r"a\.las"):
+        write_points(tmp_path / "a.las", [first, second])
+    assert not list(tmp_path.iterdir())
