@@ -5,7 +5,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from jaxpc.io.files import copy_bytes
+from jaxpc.io.files import Unusable, copy_bytes
 from jaxpc.io.labels import Labeller, LabelPlan
 from jaxpc.io.las_crs import declared_frame, with_wkt
 from jaxpc.io.las_header import LasHeader
@@ -16,6 +16,7 @@ from jaxpc.io.las_reader import LasFile
 _UPGRADES = {0: 6, 1: 6, 2: 7, 3: 7, 4: 9, 5: 10}
 _LEGACY_MAX_CLASS = 31
 _LEGACY_OVERLAP_CLASS = 12
+_WAVE_PACKET = {"wavepacket_offset", "wavepacket_size", "return_point_wave_location", "x_t", "y_t", "z_t"}
 
 
 class LasCopy:
@@ -38,6 +39,8 @@ class LasCopy:
         if not same_extras:
             header = self._layout.described_in(header)
         self._header = output_header(header, self._layout, plan.note, output)
+        if self._header.compressed and source.layout.point_format in (9, 10):
+            _check_waves_compress(source)
 
     def write(self, stream: BinaryIO, labeller: Labeller) -> None:
         header = self._header
@@ -74,6 +77,15 @@ class LasCopy:
         for new_index, old_index in self._copied.items():
             output[f"extra{new_index}"] = records[f"extra{old_index}"]
         return output
+
+
+def _check_waves_compress(source: LasFile) -> None:
+    """lazrs writes wrong wave packets wherever the scanner channel changes."""
+    varying = {name for name, span in source.ranges.items() if span.low < span.high}
+    if "scanner_channel" in varying and varying & _WAVE_PACKET:
+        raise Unusable(
+            "waveforms from several scanner channels cannot be compressed intact; write .las instead"
+        )
 
 
 def _bytes(records: np.ndarray) -> np.ndarray:

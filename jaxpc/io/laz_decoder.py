@@ -39,7 +39,9 @@ lazrs.decompress_points_with_chunk_table(data, vlr, bytearray(size), chunks)
 
 def compression_record(layout: Layout) -> bytes:
     vlr = lazrs.LazVlr.new_for_compression(layout.point_format, layout.extra_size)
-    return bytes(vlr.record_data())
+    record = bytes(vlr.record_data())
+    # lazrs calls the old wave packet (item 9, 29 bytes) version 2. LASzip knows only 1.
+    return record.replace(struct.pack("<3H", 9, 29, 2), struct.pack("<3H", 9, 29, 1))
 
 
 class Decoder:

@@ -123,3 +123,22 @@ def test_a_standard_field_takes_labels_only_if_they_fit(tmp_path):
     for field in ("user_data", "classification"):
         with pytest.raises(UserError, match="300 does not fit"):
             check_output(open_points(path), tmp_path / "c.las", LabelOptions({300: "pole"}, field))
+
+
+def test_waveforms_that_laz_would_garble_are_refused(tmp_path):
+    las = las_data(200, 9)
+    las.scanner_channel = np.arange(200) % 2
+    las.write(tmp_path / "a.las")
+    with pytest.raises(UserError, match=r"write \.las instead"):
+        check_output(open_points(tmp_path / "a.las"), tmp_path / "b.laz", LabelOptions({2: "ground"}))
+    for name in list(las.point_format.dimension_names)[-6:]:
+        las[name][:] = 7
+    las.write(tmp_path / "a.las")
+    label(tmp_path / "a.las", tmp_path / "b.laz", 2)
+    assert_same_points(las, laspy.read(tmp_path / "b.laz"))
+
+
+def test_old_wave_packets_have_the_version_that_laszip_reads(tmp_path):
+    label(las_file(tmp_path / "a.las", point_format=4), tmp_path / "b.laz", 2)
+    with laspy.open(tmp_path / "b.laz") as reader:
+        assert reader.header.vlrs[-1].record_data[-6:] == bytes([9, 0, 29, 0, 1, 0])

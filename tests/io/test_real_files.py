@@ -39,7 +39,9 @@ def test_las_files_of_other_programs_change_only_in_class(shared, tmp_path, code
     for path in readable(shared, "las", 57):
         output = tmp_path / f"out{path.suffix}"
         label(path, output, code)
-        before, after = laspy.read(path, laz_backend=laspy.LazBackend.Lazrs), laspy.read(output)
+        # laspy panics on the oldest LAZ form; its uncompressed twin has the same points.
+        original = shared / "data/formats/las/laspy/simple.las" if "1.2r0" in path.name else path
+        before, after = laspy.read(original), laspy.read(output)
         assert_same_points(before, after)
         np.testing.assert_array_equal(after.classification, code)
         np.testing.assert_array_equal(read(output)["xyz"], read(path)["xyz"])
