@@ -23,7 +23,7 @@ def check_output(source: PointFile, output: Path, options: LabelOptions) -> str:
     with naming(output):
         _check_place(output)
         plan, _ = _prepare(source, output, options)
-    if kind_of(source.path) == "text" and (plan.reads or not _same_format(source.path, output)):
+    if source.is_ascii and (plan.reads or not _same_format(source.path, output)):
         _ = source.ranges  # only reading shows whether every cell that the copy needs is a number
     return plan.field
 

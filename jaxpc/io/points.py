@@ -40,6 +40,7 @@ class PointFile(ABC):
     """A file whose header has been checked. It is reopened for each pass."""
 
     is_las = False
+    is_ascii = False
     _missing_field_hint = ""
 
     def __init__(

@@ -12,6 +12,7 @@ from jaxpc.io.points import MAX_FIELDS, check_limit
 from jaxpc.io.rows import MAX_LINE_BYTES, MISSING, Dialect, hide_quoted, show_quoted
 
 COMMENT_MARKS = ("#", "//", "%")
+SPREADSHEET_ERROR = r"^#(N/A|(DIV/0|NULL|NUM|REF|VALUE)!|NAME\?)"  # a cell, though it starts like a comment
 BLANK = ' \t,;"\x1a'  # spreadsheets save an empty row as bare delimiters
 
 _SAMPLE_ROWS = 200
@@ -62,8 +63,10 @@ def read_layout(stream: BinaryIO, suffix: str, columns: tuple[str, ...] | None) 
     filled: list[int] = []
     for index, line in enumerate(lines):
         text = line.decode(errors="replace").strip(BLANK + "\r\n")
-        if text and not text.startswith(COMMENT_MARKS) and len(filled) < _SAMPLE_ROWS:
+        if text and (not text.startswith(COMMENT_MARKS) or re.match(SPREADSHEET_ERROR, text)):
             filled.append(index)
+        if len(filled) == _SAMPLE_ROWS:
+            break
 
     # In a file of no points, only a closing comment may show the delimiter.
     delimiter = _delimiter([lines[index] for index in filled] + (lines[-1:] if len(filled) < 2 else []))

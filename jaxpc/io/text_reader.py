@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from jaxpc.io.files import check_count, reading
@@ -13,12 +14,14 @@ from jaxpc.io.note import Note
 from jaxpc.io.points import PointFile, ReadOptions
 from jaxpc.io.rows import Rows, as_mask, line_blocks
 from jaxpc.io.tables import Table
-from jaxpc.io.text_layout import BLANK, COMMENT_MARKS, read_layout
+from jaxpc.io.text_layout import BLANK, COMMENT_MARKS, SPREADSHEET_ERROR, read_layout
 
 _DELIMITER_NAMES = {None: "spaces", "\t": "tabs", ",": "commas", ";": "semicolons"}
 
 
 class TextFile(PointFile):
+    is_ascii = True
+
     def __init__(self, path: Path, stream: BinaryIO, options: ReadOptions) -> None:
         self.layout = layout = read_layout(stream, path.suffix.lower(), options.columns)
         if layout.header_line is None:
@@ -41,8 +44,7 @@ class TextFile(PointFile):
             for lines in line_blocks(stream, layout.start, layout.dialect.newline):
                 bare = pc.ascii_trim(lines, BLANK)
                 is_point = pc.binary_length(bare).to_numpy() > 0
-                for mark in COMMENT_MARKS:
-                    is_point &= ~as_mask(pc.starts_with(bare, mark))
+                is_point &= ~_is_comment(bare)
                 if stated is not None:  # each scan of a PTS file starts with its own count
                     is_count = as_mask(pc.ascii_is_decimal(bare)) & (pc.binary_length(bare).to_numpy() < 19)
                     stated += sum(map(int, bare.filter(is_count).to_pylist()))
@@ -55,3 +57,9 @@ class TextFile(PointFile):
 
     def tables(self, names: Sequence[str]) -> Iterator[Table]:
         return (rows.table({name: self.dtypes[name] for name in names}) for rows in self.rows() if rows.count)
+
+
+def _is_comment(lines: pa.StringArray) -> np.ndarray:
+    marked = np.any([as_mask(pc.starts_with(lines, mark)) for mark in COMMENT_MARKS], axis=0)
+    marked[marked] = ~as_mask(pc.match_substring_regex(lines.filter(marked), SPREADSHEET_ERROR))
+    return marked

@@ -63,6 +63,12 @@ def test_write_points_in_each_format(tmp_path):
     np.testing.assert_array_equal(np.loadtxt(tmp_path / "a.xyz"), points.tolist())
 
 
+@pytest.mark.parametrize("name", ["scan_angle_rank", "scan_angle"])
+def test_scan_angles_in_degrees_reach_the_las_dimension(tmp_path, name):
+    write_points(tmp_path / "a.las", [structured(scene(2), **{name: np.array([-120.3, 0.6], "f4")})])
+    assert laspy.read(tmp_path / "a.las").scan_angle.tolist() == [-20050, 100]
+
+
 def test_write_points_with_no_chunks(tmp_path):
     write_points(tmp_path / "a.laz", [])
     assert len(read(tmp_path / "a.laz")["xyz"]) == 0

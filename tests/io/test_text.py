@@ -106,6 +106,7 @@ def test_oakland_keeps_its_truth_and_its_own_confidence(tmp_path):
         (NAMED.replace("-3", "deep"), "line 3 has 'deep' for z"),
         ("x;y;z\n1.234,5;2,5;3,5\n", "line 2 has '1.234,5' for x, not a number with a decimal comma"),
         ("x;y;z\n1,234;2.5;3.5\n", "line 2 has '1,234' for x, not a number with a decimal point"),
+        ("x,y,z\n1,2,3\n#DIV/0!,2,3\n", "line 3 has '#DIV/0!' for x"),
         ("1,5,2,25,3,75\n", "decimal marks"),
         ("1 5.5 6.5 7.5\n2 5.1 6.1 7.1\n3 5.2 6.2 7.2\n", "point number"),
         ("lon,lat,alt\n4.1,52.2,3\n", "neither a point nor a header"),
@@ -128,7 +129,9 @@ def test_line_numbers_hold_across_blocks(tmp_path, monkeypatch):
 
 
 def test_missing_values_are_nan(tmp_path):
-    points = read(text_file(tmp_path / "a.csv", "x,y,z,intensity\n,2,3,4\n1,2,3,\n1,2,NA,nan\n"), "intensity")
+    points = read(
+        text_file(tmp_path / "a.csv", "x,y,z,intensity\n#N/A,2,3,4\n1,2,3,\n1,,NA,nan\n"), "intensity"
+    )
     assert points["usable"].tolist() == [False, True, False]
     np.testing.assert_array_equal(points["intensity"], [4, np.nan, np.nan])
 
