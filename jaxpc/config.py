@@ -133,6 +133,7 @@ class Augmentation:
     lift: NonNegativeFloat = 0.0  # spread of the block's height, in grid steps
     jitter: NonNegativeFloat = 0.0  # greatest spread of each point, in grid steps
     thin: Annotated[float, Field(ge=0, lt=1)] = 0.0  # greatest share of points dropped before cutting
+    paste: Share = 0.0  # share of blocks that also get the rare classes' points of another block
     feature_noise: Share = 0.0  # greatest relative change of each feature's gain
     feature_dropout: Share = 0.0  # share of blocks whose colour, or other feature, is made flat
 

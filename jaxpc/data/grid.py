@@ -45,7 +45,7 @@ def lowest_of_bulk(lowest: np.ndarray) -> float:
     return float(lowest[gaps[-1] + 1 if gaps.size else 0])
 
 
-@numba.njit(cache=True, nogil=True, inline="always")
+@numba.njit(cache=True, nogil=True)
 def pack(x: int, y: int, z: int, label: int) -> int:
     """The key of voxel (x, y, z) in its tile, with a class index from UNLABELLED up."""
     x, y, half = x % TILE, y % TILE, 1 << (_HEIGHT_BITS - 1)

@@ -1,5 +1,6 @@
 """Batches of training blocks. Each is a pure function of the seed and the step."""
 
+import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,8 +14,10 @@ from jaxpc.data.augmentation import augment
 from jaxpc.data.blocks import level_floor, make_block
 from jaxpc.data.cutting import cut_for
 from jaxpc.data.store import Store
+from jaxpc.data.tiles import LABEL
 
 Batch = tuple[Block, np.ndarray]  # with class indices [B, N]
+RARE = 0.05  # of the labelled points: classes below this share are pasted
 
 
 @dataclass(frozen=True)
@@ -28,11 +31,22 @@ class Sampler:
     augmentation: Augmentation = Augmentation()
 
     def __call__(self, step: int) -> Batch:
-        counts = self.store.tile_counts.sum(0)
-        chances = np.where(counts > 0, counts ** (1.0 - self.balance), 0)
         rng = np.random.default_rng([self.seed, step])
-        labels = rng.choice(len(counts), self.batch, p=chances / chances.sum())
-        return make_block([self._draw(label, rng) for label in labels], self.batch, self.inputs, self.blocks)
+        return make_block([self._cloud(rng) for _ in range(self.batch)], self.batch, self.inputs, self.blocks)
+
+    @functools.cached_property
+    def _shares(self) -> np.ndarray:
+        return self.store.tile_counts.sum(0) / self.store.tile_counts.sum()
+
+    def _cloud(self, rng: np.random.Generator) -> np.ndarray:
+        shares = self._shares
+        points = self._draw(_choose(np.where(shares > 0, shares ** (1.0 - self.balance), 0), rng), rng)
+        rare = (shares > 0) & (shares < RARE)
+        if rare.any() and rng.uniform() < self.augmentation.paste:
+            other = self._draw(_choose(rare * shares**0.5, rng), rng)
+            both = np.concatenate([points, other[np.append(rare, False)[other[:, LABEL].astype(int)]]])
+            points = both.take(rng.permutation(len(both))[: self.blocks.points], 0)
+        return points
 
     def _draw(self, label: int, rng: np.random.Generator) -> np.ndarray:
         kept = 1 - rng.uniform() * self.augmentation.thin
@@ -42,6 +56,10 @@ class Sampler:
         level_floor(points)
         augment(points, self.inputs.features, self.augmentation, rng)
         return points
+
+
+def _choose(weights: np.ndarray, rng: np.random.Generator) -> int:
+    return int(rng.choice(len(weights), p=weights / weights.sum()))
 
 
 @contextmanager

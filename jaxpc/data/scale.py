@@ -1,10 +1,81 @@
-"""The grid size that suits a set of labelled files."""
+"""The grid size that suits a set of labelled files, from pothole patches to aerial tiles.
 
+A coarse grid gives each block more surroundings and a run more passes over the data, but blurs
+labels together. The search starts at a street's grid, or a coarser one for sparse scans, and goes
+finer for as long as that pays.
+"""
+
+import math
 from collections.abc import Sequence
 
+import numpy as np
+
+from jaxpc import metrics
+from jaxpc.block import UNLABELLED
 from jaxpc.config import Benchmark
-from jaxpc.data.summary import Summary
+from jaxpc.data.labels import class_of_code, label_codes, look_up
+from jaxpc.data.summary import Summary, read
+
+GRIDS = [round(step * 10.0**power, 4) for power in range(-3, 1) for step in (1, 1.5, 2, 3, 5, 7)]
+STREET_GRID = 0.15
+SPARSE = 0.8  # a grid that keeps this share of the points is hardly thinning them
+COST_OF_HALVING = 0.035  # the mIoU that a grid half the size must win back
+_FILES, _POINTS = 8, 100_000  # sampled, and from each
+
+Cloud = tuple[np.ndarray, np.ndarray]  # positions and class indices
 
 
 def choose_grid(summaries: Sequence[Summary], benchmark: Benchmark) -> float:
-    return 0.1
+    spread = summaries[:: math.ceil(len(summaries) / _FILES)]
+    clouds = [cloud for summary in spread if len((cloud := _sample(summary, benchmark))[0])]
+    if not clouds:
+        return STREET_GRID
+
+    def kept(grid: float) -> int:
+        return sum(_voxels(xyz, grid).max() + 1 for xyz, _ in clouds)
+
+    start, distinct = GRIDS.index(STREET_GRID), kept(GRIDS[0])
+    while start + 1 < len(GRIDS) and kept(GRIDS[start + 1]) >= SPARSE * distinct:
+        start += 1
+    best, best_worth = GRIDS[start], -math.inf
+    for grid in GRIDS[start::-1]:
+        cost = COST_OF_HALVING * math.log2(GRIDS[start] / grid)
+        if 1 - cost <= best_worth:
+            break
+        if (worth := _ceiling(clouds, grid, len(benchmark.classes)) - cost) > best_worth:
+            best, best_worth = grid, worth
+    return best
+
+
+def _sample(summary: Summary, benchmark: Benchmark) -> Cloud:
+    """The labelled points nearest in plan to the file's mean: a piece at its full density."""
+    source, field = summary.source, str(summary.label_field)
+    classes = class_of_code(benchmark, summary.labels, source.path)
+    centre = summary.millimetres / 1000 / max(summary.usable, 1)
+    xyz, labels = np.empty((0, 3)), np.empty(0, int)
+    for chunk in read(source, [field], "measuring"):
+        more = look_up(label_codes(chunk.fields[field][chunk.usable], source.path, field), classes)
+        xyz = np.concatenate([xyz, chunk.xyz[chunk.usable][more != UNLABELLED] - centre])
+        labels = np.concatenate([labels, more[more != UNLABELLED]])
+        if len(xyz) > _POINTS:
+            nearest = np.argpartition(xyz[:, 0] ** 2 + xyz[:, 1] ** 2, _POINTS)[:_POINTS]
+            xyz, labels = xyz[nearest], labels[nearest]
+    return xyz, labels
+
+
+def _voxels(xyz: np.ndarray, grid: float) -> np.ndarray:
+    x, y, z = np.floor(xyz / grid).astype(np.int64).T
+    return np.unique_inverse((x << 42) + (y << 21) + z).inverse_indices
+
+
+def _ceiling(clouds: Sequence[Cloud], grid: float, classes: int) -> float:
+    """The mIoU of giving every point the commonest class of its voxel."""
+    confusion = np.zeros((classes, classes), np.int64)
+    for xyz, labels in clouds:
+        voxels = _voxels(xyz, grid)
+        pairs, counts = np.unique_counts(voxels * classes + labels)
+        rising = pairs[np.argsort(counts, kind="stable")]
+        commonest = np.empty(voxels.max() + 1, int)
+        commonest[rising // classes] = rising % classes
+        confusion += metrics.confusion_matrix(labels, commonest[voxels], classes)
+    return metrics.scores(confusion, list(map(str, range(classes))))["miou"]

@@ -150,8 +150,10 @@ def _sum_voxels(
         tile, key = (x // TILE + 2**30) << 31 | y // TILE + 2**30, pack(x, y, z, labels[point])
         mixed = (key + tile * 0x2545F4914F6CDD1D) * 0x5851F42D4C957F2D
         slot = ((mixed ^ mixed >> 32) * 0x2545F4914F6CDD1D) >> (64 - bits) & len(table) - 1
-        while (record := table[slot]) >= 0 and (places[record, 1] != key or places[record, 0] != tile):
+        record = table[slot]
+        while record >= 0 and (places[record, 1] != key or places[record, 0] != tile):
             slot = (slot + 1) & len(table) - 1
+            record = table[slot]
         if record < 0:
             record = table[slot] = records
             places[record, 0], places[record, 1] = tile, key

@@ -7,6 +7,7 @@ from jax import Array
 
 from jaxpc.layers.edges import pool_edges
 from jaxpc.layers.level import Level
+from jaxpc.layers.linear import initial_kernel, matmul
 from jaxpc.layers.norm import FoldedDenseNorm
 
 SLOPE = 0.2
@@ -23,17 +24,17 @@ class AttentivePooling(nn.Module):
         positions = level.relative_positions()
         encoder = FoldedDenseNorm(self.encoding_width, name="position")(positions, present, train)
         width = x.shape[-1] + self.encoding_width
-        score = self.param("score", nn.initializers.lecun_normal(), (width, width))
+        score = self.param("score", initial_kernel, (width, width))
         score_of_x, score_of_g = jnp.split(score, [x.shape[-1]])
         # A linear layer commutes with a gather, so x's part of the score is worked out per point.
-        tables = x, x @ score_of_x.astype(x.dtype)
+        tables = x, matmul(x, score_of_x)
         return pool_edges(_attend, (*encoder, score_of_g), tables, index, (positions, present), width)
 
 
 def _attend(weights: tuple[Array, ...], gathered: tuple[Array, Array], edges: tuple[Array, Array]) -> Array:
     (kernel, bias, score_of_g), (x, scores), (positions, present) = weights, gathered, edges
-    g = nn.leaky_relu(positions @ kernel + bias, SLOPE).astype(x.dtype)
-    scores = jnp.where(present[..., None], scores + g @ score_of_g.astype(x.dtype), -1e30)
+    g = nn.leaky_relu(matmul(positions, kernel) + bias, SLOPE).astype(x.dtype)
+    scores += matmul(g, score_of_g) + jnp.where(present, 0, -1e30)[..., None]
     return _softmax_sum(scores, jnp.concatenate([x, g], -1))
 
 
@@ -43,7 +44,8 @@ def _softmax_sum(scores: Array, values: Array) -> Array:
 
 
 def _forward(scores: Array, values: Array) -> tuple[Array, tuple[Array, ...]]:
-    odds = jnp.exp((scores - scores.max(1, keepdims=True)).astype(jnp.float32))
+    # Odds of e^-60 change no float32 sum; smaller ones would be subnormal, which CPUs are slow at.
+    odds = jnp.exp(jnp.maximum(scores - scores.max(1, keepdims=True), -60).astype(jnp.float32))
     total = odds.sum(1)
     pooled = (odds * values).sum(1) / total
     return pooled.astype(values.dtype), (odds, total, values, pooled)

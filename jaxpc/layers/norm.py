@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxpc.layers.linear import Dense, initial_kernel
 from jaxpc.runtime import sum_over_devices
 
 Moments = tuple[Array, Array, Array]  # mean, variance and the number of samples
@@ -49,7 +50,7 @@ class DenseNorm(nn.Module):
 
     @nn.compact
     def __call__(self, x: Array, real: Array, train: bool) -> Array:
-        x = nn.Dense(self.width, self.use_bias, dtype=x.dtype, name="linear")(x)
+        x = Dense(self.width, self.use_bias, name="linear")(x)
         return BatchNorm(initial_scale=self.initial_scale, name="norm")(x, real, train)
 
 
@@ -64,7 +65,7 @@ class FoldedDenseNorm(nn.Module):
 
     @nn.compact
     def __call__(self, x: Array, real: Array, train: bool) -> tuple[Array, Array]:
-        kernel = self.param("kernel", nn.initializers.lecun_normal(), (x.shape[-1], self.width))
+        kernel = self.param("kernel", initial_kernel, (x.shape[-1], self.width))
         bias = self.param("bias", nn.initializers.zeros, (self.width,))
 
         def moments() -> Moments:

@@ -9,6 +9,7 @@ from jaxpc import ops
 from jaxpc.block import Block
 from jaxpc.layers.edges import pool_edges
 from jaxpc.layers.level import Level, length
+from jaxpc.layers.linear import Dense, initial_kernel, matmul
 from jaxpc.layers.maximum import neighbour_max
 from jaxpc.layers.norm import BatchNorm, DenseNorm, FoldedDenseNorm
 from jaxpc.layers.padding import clear_padding, gather
@@ -16,8 +17,8 @@ from jaxpc.layers.padding import clear_padding, gather
 
 def _pool(weights, gathered, edges):
     kernel, bias, second = weights
-    h = nn.relu(edges @ kernel + bias)
-    return (h @ second).max(1)
+    h = nn.relu(matmul(edges, kernel) + bias)
+    return matmul(h, second).max(1)
 
 
 def shape_features(offset, present):
@@ -54,6 +55,26 @@ def shape_features(offset, present):
     )
 
 
+def columns(xyz, real, side):
+    G = 64
+    cell = jnp.floor(xyz[:, :2] / side).astype(jnp.int32) % G
+    cell = jnp.where(real, cell[:, 0] * G + cell[:, 1], G * G)
+    z = xyz[:, 2]
+    top = jnp.full((G * G + 1, 2), -1e9).at[cell].max(jnp.stack([z, -z], -1))[cell]
+    n, s, q = jnp.zeros((G * G + 1, 3)).at[cell].add(jnp.stack([jnp.ones_like(z), z, z * z], -1))[cell].T
+    mean = s / n
+    return jnp.stack(
+        [
+            jnp.log1p(4 * (top[:, 0] - z)),
+            jnp.log1p(4 * (z + top[:, 1])),
+            jnp.log(n),
+            jnp.arcsinh(2 * (z - mean)),
+            jnp.log1p(4 * jnp.sqrt(jnp.maximum(q / n - mean**2, 0) + 1e-4)),
+        ],
+        -1,
+    )
+
+
 class CorridorNet(nn.Module):
     num_classes: int
     widths: tuple[int, ...] = (32, 64, 128, 192)
@@ -67,11 +88,17 @@ class CorridorNet(nn.Module):
     ratio: int = 2
     up: str = "sum"
     refine: bool = False
+    pillars: bool = False
     zero: float = 0.0
 
     @nn.compact
     def __call__(self, block: Block, train: bool = False) -> Array:
         xyz, features, count = clear_padding(block)
+        if self.pillars:
+            real = jnp.arange(xyz.shape[1]) < count[:, None]
+            features = jnp.concatenate(
+                [features, *(jax.vmap(columns, (0, 0, None))(xyz, real, s) for s in (0.4, 1.1, 3.0))], -1
+            )
         outs = []
         x = None
         for depth, (width, blocks) in enumerate(zip(self.widths, self.depths)):
@@ -96,7 +123,7 @@ class CorridorNet(nn.Module):
                         -1,
                     )
                 first = FoldedDenseNorm(16)(e, present, train)
-                second = self.param(f"second{depth}", nn.initializers.lecun_normal(), (16, 32))
+                second = self.param(f"second{depth}", initial_kernel, (16, 32))
                 parts.append(pool_edges(_pool, (*first, second), (), index, e, 32))
             if self.shape:
                 parts.append(shape_features(offset, present))
@@ -107,12 +134,12 @@ class CorridorNet(nn.Module):
             x = DenseNorm(width, False)(g, real, train)
 
             def mlp(x):
-                h = nn.relu(nn.Dense(self.ratio * width, dtype=x.dtype)(x))
+                h = nn.relu(Dense(self.ratio * width)(x))
                 return x + DenseNorm(width, False, self.zero)(h, real, train)
 
             x = mlp(x)
             for b in range(blocks):
-                h = nn.Dense(width, False, dtype=x.dtype)(x)
+                h = Dense(width, False)(x)
                 x += BatchNorm(initial_scale=self.zero)(neighbour_max(h, index) - h, real, train)
                 if b % 2 == 1 or b == blocks - 1:
                     x = mlp(x)
@@ -128,8 +155,8 @@ class CorridorNet(nn.Module):
                 )
                 y = own + gather(y, near.index[..., 0])
             if self.refine and level is not outs[0][0]:
-                h = nn.Dense(self.head_width, False, dtype=y.dtype)(nn.relu(y))
+                h = Dense(self.head_width, False)(nn.relu(y))
                 y += BatchNorm(initial_scale=0.3)(neighbour_max(h, index) - h, level.real, train)
             coarse = level
         y = nn.relu(DenseNorm(self.head_width, False)(nn.relu(y), coarse.real, train))
-        return nn.Dense(self.num_classes, name="head")(y)
+        return Dense(self.num_classes, name="head")(y.astype(jnp.float32))

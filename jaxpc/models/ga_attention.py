@@ -9,6 +9,7 @@ from jaxpc import ops
 from jaxpc.block import Block
 from jaxpc.layers.attention import SLOPE, AttentivePooling
 from jaxpc.layers.level import Level
+from jaxpc.layers.linear import Dense
 from jaxpc.layers.norm import DenseNorm
 from jaxpc.layers.padding import clear_padding, gather
 
@@ -30,7 +31,7 @@ class SaliencySampler(nn.Module):
     @nn.compact
     def __call__(self, level: Level, x: Array, train: bool) -> tuple[Array, Array, Array]:
         hidden = nn.relu(DenseNorm(x.shape[-1] // 2, name="hidden")(x, level.real, train))
-        scores = nn.Dense(1, name="score")(hidden)
+        scores = Dense(1, name="score")(hidden.astype(jnp.float32))
         groups = jax.vmap(lambda xyz, n, near: ops.group_in_fours(xyz, count=n, neighbours=near))(*level)
         best = ops.select_best(gather(scores, groups.index)[..., 0], groups.mask, self.temperature)
         winners = (groups.index * (best > 0)).sum(-1)
@@ -45,7 +46,7 @@ class AttentionGate(nn.Module):
     def __call__(self, up: Array, skip: Array, real: Array, train: bool) -> Array:
         hidden = DenseNorm(self.width, name="up")(up, real, train)
         hidden += DenseNorm(self.width, name="skip")(skip, real, train)
-        return skip * nn.sigmoid(nn.Dense(1, dtype=skip.dtype, name="mask")(nn.relu(hidden)))
+        return skip * nn.sigmoid(Dense(1, name="mask")(nn.relu(hidden)))
 
 
 class GAAttention(nn.Module):
@@ -79,4 +80,4 @@ class GAAttention(nn.Module):
             level = fine.nearest(self.decoder_neighbours)
             refine = AttentiveBlock(self.decoder_widths[depth], name=f"decoder_{depth}")
             x = refine(level, jnp.concatenate([up, gated], -1), train)
-        return nn.Dense(self.num_classes, name="head")(x)
+        return Dense(self.num_classes, name="head")(x.astype(jnp.float32))

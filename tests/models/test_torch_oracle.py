@@ -46,11 +46,16 @@ def test_logits_gradients_and_statistics_match(shared, form):
 
     network = models.GAAttention(num_classes=6)
     paths = flatten_dict(models.variable_shapes(network, 7))
-    variables = unflatten_dict({path: oracle.state_dict()[torch_name(path)].numpy().T.copy() for path in paths})
+    variables = unflatten_dict(
+        {path: oracle.state_dict()[torch_name(path)].numpy().T.copy() for path in paths}
+    )
 
     def objective(params):
         logits, changed = network.apply({**variables, "params": params}, block, True, mutable=["batch_stats"])
-        return optax.softmax_cross_entropy_with_integer_labels(logits, labels.numpy()).mean(), (logits, changed)
+        return optax.softmax_cross_entropy_with_integer_labels(logits, labels.numpy()).mean(), (
+            logits,
+            changed,
+        )
 
     with form(), jax.default_matmul_precision("highest"):
         inferred = jax.jit(network.apply)(variables, block)

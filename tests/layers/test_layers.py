@@ -1,0 +1,53 @@
+"""The fast layers against plain formulas."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxpc.layers import edges
+from jaxpc.layers.attention import AttentivePooling
+from jaxpc.layers.level import Level
+from jaxpc.layers.maximum import neighbour_max
+from jaxpc.layers.padding import gather
+
+RNG = np.random.default_rng(0)
+XYZ, X = RNG.random((2, 48, 3), np.float32), RNG.normal(size=(2, 48, 5)).astype(np.float32)
+
+
+def assert_same_with_gradients(fast, plain, *inputs):
+    def run(function):
+        def both(*inputs):
+            value, pullback = jax.vjp(function, *inputs)
+            return value, pullback(jnp.cos(jnp.arange(value.size, dtype=value.dtype)).reshape(value.shape))
+
+        with jax.default_matmul_precision("highest"):
+            return jax.jit(both)(*inputs)
+
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=2e-4), run(fast), run(plain))
+
+
+def test_attentive_pooling_in_tiles_equals_the_formula(monkeypatch):
+    monkeypatch.setattr(edges, "TILE_VALUES", 500)
+    level, layer = Level.search(XYZ, np.int32([48, 48]), 6), AttentivePooling(4)
+    variables = layer.init(jax.random.key(0), level, X, False)
+
+    def fast(params, x):
+        return layer.apply({**variables, "params": params}, level, x, True)
+
+    def plain(params, x):
+        position, other = params["position"], gather(XYZ, level.neighbours.index)
+        own = jnp.broadcast_to(XYZ[:, :, None], other.shape)
+        e = jnp.concatenate(
+            [own, other, own - other, jnp.linalg.norm(own - other, axis=-1, keepdims=True)], -1
+        )
+        g = jax.nn.standardize(e @ position["kernel"] + position["bias"], (0, 1, 2), epsilon=1e-5)
+        g = jax.nn.leaky_relu(g * position["norm"]["scale"] + position["norm"]["bias"], 0.2)
+        v = jnp.concatenate([gather(x, level.neighbours.index), g], -1)
+        return (jax.nn.softmax(v @ params["score"], 2) * v).sum(2)
+
+    assert_same_with_gradients(fast, plain, variables["params"], X)
+
+
+def test_neighbour_max_equals_a_gather_and_a_maximum():
+    index = RNG.integers(48, size=(2, 20, 6)).astype(np.int32)
+    assert_same_with_gradients(lambda x: neighbour_max(x, index), lambda x: gather(x, index).max(2), X)

@@ -1,0 +1,135 @@
+import json
+import shutil
+
+import jax
+import numpy as np
+import pytest
+
+from jaxpc import checkpoints
+from jaxpc.training import loop
+from jaxpc.training.logs import read_history
+from tests.scenes import GROUND, POLE, TINY, scene, write
+
+
+def weights(run):
+    return jax.tree.leaves(checkpoints.read_model(run)[1])
+
+
+def scripted_validation(monkeypatch, scores):
+    """Replace the validation mIoU with these figures, and collect the weights that got them."""
+    seen, scores = [], iter(scores)
+
+    def validate(self, variables):
+        seen.append(jax.tree.leaves(jax.tree.map(np.array, variables)))
+        return {"val_loss": 1.0, "val_miou": next(scores)}
+
+    monkeypatch.setattr(loop.Trainer, "validate", validate)
+    return seen
+
+
+def test_a_run_learns_and_records_it(run):
+    history = read_history(run)
+    losses = [row["loss"] for row in history if "loss" in row]
+    assert losses[-1] < losses[0] / 2
+    assert history[-1]["val_miou"] > 0.8
+    assert list((run / "tensorboard").glob("events.*"))
+    assert "building" in (run / "report.html").read_text(encoding="utf-8")
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights(jaxpc, run, data, tmp_path, monkeypatch):
+    command = ["train", "--data", data, "--workdir", "again", "--steps", 200, *TINY]
+    write_row = loop.Log.write
+
+    def interrupt(self, step, figures):
+        write_row(self, step, figures)
+        if step == 100:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(loop.Log, "write", interrupt)
+        jaxpc(*command)
+    jaxpc(*command)
+    assert "resuming after step 80" in jaxpc.messages
+    assert [row["step"] for row in read_history(tmp_path / "again")] == [
+        row["step"] for row in read_history(run)
+    ]
+    if jax.default_backend() == "cpu":  # a GPU adds in no fixed order
+        jax.tree.map(np.testing.assert_array_equal, weights(tmp_path / "again"), weights(run))
+
+
+def test_the_saved_plan_trains_through_a_curriculum_stops_early_and_keeps_the_best(
+    jaxpc, run, data, tmp_path, monkeypatch
+):
+    plan = json.loads((run / "config.json").read_text())
+    stage = {"until_epoch": 45, "size": 20, "points": 256, "loss": {"cross_entropy": 1}}
+    plan["recipe"] |= {"patience": 1, "epochs": 100, "curriculum": [stage]}
+    (tmp_path / "plan.json").write_text(json.dumps(plan))
+    seen = scripted_validation(monkeypatch, [0.3, 0.2, 0.9, 0.5, 1.0])
+    result = jaxpc("train", "--config", "plan.json", "--data", data, "--workdir", "run", "--steps", 100)
+    assert (result["steps"], result["best_step"]) == (80, 60)  # the fall in the first stage does not count
+    jax.tree.map(np.testing.assert_array_equal, weights(tmp_path / "run"), seen[2])
+
+
+def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_its_checkpoint(
+    refusal, data, tmp_path, monkeypatch
+):
+    draw = loop.Sampler.__call__
+
+    def poisoned(self, step):
+        block, labels = draw(self, step)
+        return block._replace(features=block.features * (np.nan if step == 30 else 1)), labels
+
+    monkeypatch.setattr(loop.Sampler, "__call__", poisoned)
+    assert "not finite by step 40" in refusal(
+        "train", "--data", data, "--workdir", "run", "--steps", 100, *TINY
+    )
+    assert all(np.isfinite(leaf).all() for leaf in weights(tmp_path / "run"))
+
+
+def test_fine_tuning_keeps_the_backbone_and_validates_on_part_of_one_file(jaxpc, run, tmp_path):
+    points = scene(9, length=90)
+    write(tmp_path / "one/tile.laz", points)
+    options = ["--classes", f"ground={GROUND},upright=6+{POLE},cable=14", "--features", "none"]
+    result = jaxpc(
+        "train", "--data", "one", "--workdir", "tuned", "--init-from", run, "--steps", 40, *options
+    )
+    assert "not the input layers" in jaxpc.messages
+    assert "outputs for ground, cable. New classes: upright" in jaxpc.messages
+    assert 0.08 < result["validation"]["points"] / len(points) < 0.25
+    assert all(result["validation"]["class_points"].values())
+    assert result["validation"]["oa"] > 0.9
+    assert jaxpc("eval", "tuned")["confusion"] == result["validation"]["confusion"]
+    jaxpc("export", "tuned", "model")
+    assert "4842" not in (tmp_path / "model/model.json").read_text().partition('"inputs"')[0]
+
+
+def test_other_arguments_or_data_leave_a_run_alone(refusal, run, data, tmp_path):
+    before = {path: path.read_bytes() for path in run.rglob("*") if path.is_file() and path.name != ".lock"}
+    assert "another --steps" in refusal("train", "--data", data, "--workdir", run, "--steps", 7, *TINY)
+    assert "lacks L001.ply" in refusal(
+        "train", "--config", "rico.py", "--data", data, "--workdir", run, "--overwrite"
+    )
+    assert all(path.read_bytes() == content for path, content in before.items())
+    shutil.copytree(data, tmp_path / "mine")
+    assert "is not a run" in refusal("train", "--data", data, "--workdir", "mine", "--overwrite")
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--label-field", "kind"], "no numeric field 'kind'"),
+        (["--features", "nir"], "no numeric field 'nir'"),
+        (["--set", "recipe.bacth=2"], "did you mean batch"),
+        (["--set", "recipe.settings.widht=2"], "no setting 'widht'"),
+        (["--model", "pointless"], "no network is called"),
+        (["--classes", "pole"], "pole=4"),
+        (["--classes", "a=2,b=2+6"], "used twice"),
+    ],
+)
+def test_a_mistake_is_named_and_leaves_nothing(refusal, data, tmp_path, words, message):
+    assert message in refusal("train", "--data", data, "--workdir", "run", *words)
+    assert not (tmp_path / "run").exists()
+
+
+def test_missing_data_says_where_to_get_it(refusal):
+    assert "jaxpc simulate street data/rico --layout rico" in refusal("train", "--config", "rico.py")
