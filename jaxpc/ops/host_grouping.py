@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from jaxpc.ops.host_knn import MAX_DEPTH, search
+from jaxpc.ops.host_knn import new_scratch, search
 from jaxpc.ops.host_lanes import WIDTH
 from jaxpc.ops.host_tree import GONE, LEAF_SIZE, Tree, build
 
@@ -24,8 +24,7 @@ def _group(tree: Tree, points: np.ndarray, lists: np.ndarray, out: np.ndarray) -
     place = np.empty(size, np.int32)  # in tree order, or -1 once taken
     for i in range(size):
         place[tree.index[i]] = i
-    packet, best = np.empty((3, WIDTH), np.float32), np.empty((3, WIDTH))
-    stack, bounds = np.empty(MAX_DEPTH, np.int64), np.empty((MAX_DEPTH, WIDTH))
+    packet, best, scratch = np.empty((3, WIDTH), np.float32), np.empty((3, WIDTH)), new_scratch()
     found = best.view(np.int64)
     for row in range((size + 3) // 4):
         reference = tree.lowest[1]
@@ -41,7 +40,7 @@ def _group(tree: Tree, points: np.ndarray, lists: np.ndarray, out: np.ndarray) -
         if members < wanted:
             for axis in range(3):
                 packet[axis] = points[reference, axis]
-            search(tree, packet, best[: wanted - members], stack, bounds)
+            search(tree, packet, best[: wanted - members], scratch)
             for rank in range(wanted - members):
                 out[row, members + rank] = np.int32(found[rank, 0])
                 _remove(tree, place, out[row, members + rank])

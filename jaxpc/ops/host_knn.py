@@ -2,14 +2,15 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
 
 from jaxpc.ops.host_lanes import WIDTH, any_below, least_below, load, sort_key, store
-from jaxpc.ops.host_tree import GONE, LEAF_SIZE, Tree, build
+from jaxpc.ops.host_tree import LEAF_SIZE, Tree, build
 
-MAX_DEPTH = 32
+_MAX_DEPTH = 32
 _QUERIES_PER_TASK = 32_768  # a network's blocks are smaller, and already have a core each
 
 
@@ -37,66 +38,86 @@ def nearest(
         list(pool.map(answer, range(0, len(asking.index), _QUERIES_PER_TASK)))
 
 
+class Scratch(NamedTuple):
+    """What a search writes to, allocated once for many."""
+
+    nodes: np.ndarray  # [depth], a stack of the nodes still to visit
+    bounds: np.ndarray  # [depth,WIDTH], the best sort key that each could hold
+    entrants: np.ndarray  # [LEAF_SIZE+1,WIDTH], the keys of a leaf's points that some query wants
+
+
+@njit
+def new_scratch() -> Scratch:
+    nodes = np.empty(_MAX_DEPTH, np.int64)
+    return Scratch(nodes, np.empty((_MAX_DEPTH, WIDTH)), np.empty((LEAF_SIZE + 1, WIDTH)))
+
+
 @njit(cache=True, nogil=True)
 def _answer(tree: Tree, queries: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
     k = min(out.shape[1], len(tree.index))
-    packet, best = np.empty((3, WIDTH), np.float32), np.empty((k, WIDTH))
-    stack, bounds = np.empty(MAX_DEPTH, np.int64), np.empty((MAX_DEPTH, WIDTH))
+    packet, best, scratch = np.empty((3, WIDTH), np.float32), np.empty((k, WIDTH)), new_scratch()
     found = best.view(np.int64)
     for start in range(0, len(queries), WIDTH):
         for lane in range(WIDTH):
             for axis in range(3):
                 packet[axis, lane] = queries[min(start + lane, len(queries) - 1), axis]
-        search(tree, packet, best, stack, bounds)
+        search(tree, packet, best, scratch)
         for lane in range(min(WIDTH, len(queries) - start)):
             for rank in range(k):
                 out[rows[start + lane], rank] = np.int32(found[rank, lane])
 
 
-@njit(_nrt=False)  # no reference counting
-def search(tree: Tree, packet: np.ndarray, best: np.ndarray, stack: np.ndarray, bounds: np.ndarray) -> None:
-    """Fill `best` [k,WIDTH] with the sort keys of the nearest points to `packet` [3,WIDTH].
-
-    `stack` [MAX_DEPTH] and `bounds` [MAX_DEPTH,WIDTH] are scratch space for the nodes still to visit.
-    """
+@njit(_nrt=False)  # no reference counting in the hot loops
+def search(tree: Tree, packet: np.ndarray, best: np.ndarray, scratch: Scratch) -> None:
+    """Fill `best` [k,WIDTH] with the sort keys of the nearest points to `packet` [3,WIDTH]."""
     x, y, z = load(packet, 0), load(packet, 1), load(packet, 2)
-    last = len(best) - 1
     best[:] = np.inf
-    worst = load(best, last)
+    worst = load(best, 0)
     node, depth = 1, 0
     while True:
-        start, stop = tree.span[node, 0], tree.span[node, 1]
-        if stop - start > LEAF_SIZE:
+        if tree.span[node, 1] - tree.span[node, 0] <= LEAF_SIZE:
+            worst = _scan_leaf(tree, node, x, y, z, best, scratch.entrants)
+        else:
             left, right = _bound(tree, 2 * node, x, y, z), _bound(tree, 2 * node + 1, x, y, z)
             to_left, to_right = least_below(left, worst), least_below(right, worst)
-            if min(to_left, to_right) < np.inf:
+            if min(to_left, to_right) < np.inf:  # enter the nearer child, and keep the other if it is wanted
                 node = 2 * node + (to_right < to_left)
-                stack[depth] = node ^ 1
-                store(bounds, depth, left if to_right < to_left else right)
+                scratch.nodes[depth] = node ^ 1
+                store(scratch.bounds, depth, left if to_right < to_left else right)
                 depth += max(to_left, to_right) < np.inf
                 continue
-        else:
-            for i in range(np.uint64(start), np.uint64(stop)):
-                dx, dy, dz = x - tree.points[i, 0], y - tree.points[i, 1], z - tree.points[i, 2]
-                key = sort_key(dx * dx + dy * dy + dz * dz, tree.index[i])
-                if any_below(key, worst):
-                    for rank in range(len(best)):  # insertion without branches
-                        kept = load(best, rank)
-                        worst, key = min(kept, key), max(key, kept)
-                        store(best, rank, worst)
-        while depth and not any_below(load(bounds, depth - 1), worst):
+        while depth and not any_below(load(scratch.bounds, depth - 1), worst):
             depth -= 1
         if not depth:
             return
         depth -= 1
-        node = stack[depth]
+        node = scratch.nodes[depth]
 
 
 @njit(inline="always")
-def _bound(tree: Tree, node: int, x, y, z):
+def _bound(tree: Tree, node: int, x: Any, y: Any, z: Any) -> Any:
     """A sort key that no point of the node beats. Rounding is monotonic, so this holds in float32."""
-    box = tree.box
-    dx = x - min(max(x, box[node, 0]), box[node, 3])
-    dy = y - min(max(y, box[node, 1]), box[node, 4])
-    dz = z - min(max(z, box[node, 2]), box[node, 5])
+    dx = x - min(max(x, tree.box[node, 0]), tree.box[node, 3])
+    dy = y - min(max(y, tree.box[node, 1]), tree.box[node, 4])
+    dz = z - min(max(z, tree.box[node, 2]), tree.box[node, 5])
     return sort_key(dx * dx + dy * dy + dz * dz, tree.lowest[node])
+
+
+@njit(inline="always")
+def _scan_leaf(tree: Tree, node: int, x: Any, y: Any, z: Any, best: np.ndarray, entrants: np.ndarray) -> Any:
+    """Insert a leaf's points into `best`, with no branch on their distances. Returns its last row."""
+    worst, count = load(best, len(best) - 1), 0
+    for i in range(np.uint64(tree.span[node, 0]), np.uint64(tree.span[node, 1])):
+        dx, dy, dz = x - tree.points[i, 0], y - tree.points[i, 1], z - tree.points[i, 2]
+        key = sort_key(dx * dx + dy * dy + dz * dz, tree.index[i])
+        store(entrants, count, key)
+        count += any_below(key, worst)
+    store(entrants, count, worst)  # a partner for an odd one, which changes nothing
+    for i in range(0, count, 2):  # two at a time halves the loads and stores
+        first, second = load(entrants, i), load(entrants, i + 1)
+        for rank in range(len(best)):
+            worst = load(best, rank)
+            worst, first = min(worst, first), max(first, worst)
+            worst, second = min(worst, second), max(second, worst)
+            store(best, rank, worst)
+    return worst
