@@ -13,7 +13,7 @@ class Cloud(NamedTuple):
     """Finite float32 `points` [N,3] without gradients, of which the first `count` (0 to N) are real."""
 
     points: jax.Array
-    count: jax.Array
+    count: jax.Array  # type: ignore[assignment]  # hides tuple.count
 
     @classmethod
     def of(cls, points: ArrayLike, count: ArrayLike | None) -> Self:

@@ -2,11 +2,14 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
+
+Arrays = TypeVar("Arrays")
 
 _forced = jax.make_user_context(default_value=False)  # part of every jit cache key
 
@@ -33,6 +36,7 @@ def call_on_host(kernel: Callable[..., None], shape: tuple[int, ...], *arrays: j
     return varying_like(out, *arrays)
 
 
-def varying_like(value: jax.Array, *arrays: jax.Array) -> jax.Array:
-    """`value`, typed under `shard_map` as differing between devices wherever one of `arrays` does."""
-    return value + sum(jnp.zeros_like(array, value.dtype, shape=()) for array in arrays)
+def varying_like(values: Arrays, *arrays: jax.Array) -> Arrays:
+    """`values`, typed under `shard_map` as differing between devices wherever one of `arrays` does."""
+    zero = sum((jnp.zeros_like(array, jnp.int32, shape=()) for array in arrays), jnp.int32(0))
+    return jax.tree.map(lambda value: value + zero.astype(value.dtype), values)

@@ -24,7 +24,7 @@ def group_in_fours(
     if neighbours is not None and neighbours.index.shape[:-1] != (size,):
         raise ValueError(f"expected neighbours [{size},k] of these points, got {neighbours.index.shape}")
     if not on_host():
-        return Neighbours.from_signed(device_grouping.group(cloud))
+        return Neighbours.from_signed(device_grouping.group(cloud).groups)
 
     from jaxpc.ops import host_grouping  # accelerators never wait for Numba's import
 

@@ -5,7 +5,7 @@ from numba import njit
 
 from jaxpc.ops.host_knn import new_scratch, search
 from jaxpc.ops.host_lanes import WIDTH
-from jaxpc.ops.host_tree import GONE, LEAF_SIZE, Tree, build
+from jaxpc.ops.host_tree import GONE, LEAF_SIZE, Tree, build, hot_loop
 
 
 def group(out: np.ndarray, points: np.ndarray, count: np.ndarray, lists: np.ndarray) -> None:
@@ -20,10 +20,10 @@ def group(out: np.ndarray, points: np.ndarray, count: np.ndarray, lists: np.ndar
 
 @njit(cache=True, nogil=True)
 def _group(tree: Tree, points: np.ndarray, lists: np.ndarray, out: np.ndarray) -> None:
-    size = len(tree.index)
+    size = len(tree.order)
     place = np.empty(size, np.int32)  # in tree order, or -1 once taken
     for i in range(size):
-        place[tree.index[i]] = i
+        place[tree.order[i]] = i
     packet, best, scratch = np.empty((3, WIDTH), np.float32), np.empty((3, WIDTH)), new_scratch()
     found = best.view(np.int64)
     for row in range((size + 3) // 4):
@@ -46,16 +46,16 @@ def _group(tree: Tree, points: np.ndarray, lists: np.ndarray, out: np.ndarray) -
                 _remove(tree, place, out[row, members + rank])
 
 
-@njit(_nrt=False)
+@hot_loop
 def _remove(tree: Tree, place: np.ndarray, index: int) -> None:
     """Take a point out of the tree. It moves to infinity, and so does the box of a node left empty."""
     at, node = place[index], 1
-    place[index], tree.index[at], tree.points[at, 0] = -1, GONE, np.inf
+    place[index], tree.order[at], tree.points[at, 0] = -1, GONE, np.inf
     while tree.span[node, 1] - tree.span[node, 0] > LEAF_SIZE:
         node = 2 * node + (at >= tree.span[2 * node, 1])
     lowest = GONE
     for i in range(tree.span[node, 0], tree.span[node, 1]):
-        lowest = min(lowest, tree.index[i])
+        lowest = min(lowest, tree.order[i])
     while node and tree.lowest[node] == index:
         tree.lowest[node] = lowest
         if lowest == GONE:

@@ -8,7 +8,7 @@ import numpy as np
 from numba import njit
 
 from jaxpc.ops.host_lanes import WIDTH, any_below, least_below, load, sort_key, store
-from jaxpc.ops.host_tree import LEAF_SIZE, Tree, build
+from jaxpc.ops.host_tree import LEAF_SIZE, Tree, build, hot_loop
 
 _MAX_DEPTH = 32
 _QUERIES_PER_TASK = 32_768  # a network's blocks are smaller, and already have a core each
@@ -30,12 +30,12 @@ def nearest(
 
     def answer(start: int) -> None:
         part = slice(start, start + _QUERIES_PER_TASK)
-        _answer(tree, asking.points[part], asking.index[part], out)
+        _answer(tree, asking.points[part], asking.order[part], out)
 
-    if len(asking.index) <= _QUERIES_PER_TASK:
+    if len(asking.order) <= _QUERIES_PER_TASK:
         return answer(0)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(answer, range(0, len(asking.index), _QUERIES_PER_TASK)))
+        list(pool.map(answer, range(0, len(asking.order), _QUERIES_PER_TASK)))
 
 
 class Scratch(NamedTuple):
@@ -54,7 +54,7 @@ def new_scratch() -> Scratch:
 
 @njit(cache=True, nogil=True)
 def _answer(tree: Tree, queries: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
-    k = min(out.shape[1], len(tree.index))
+    k = min(out.shape[1], len(tree.order))
     packet, best, scratch = np.empty((3, WIDTH), np.float32), np.empty((k, WIDTH)), new_scratch()
     found = best.view(np.int64)
     for start in range(0, len(queries), WIDTH):
@@ -67,7 +67,7 @@ def _answer(tree: Tree, queries: np.ndarray, rows: np.ndarray, out: np.ndarray) 
                 out[rows[start + lane], rank] = np.int32(found[rank, lane])
 
 
-@njit(_nrt=False)  # no reference counting in the hot loops
+@hot_loop
 def search(tree: Tree, packet: np.ndarray, best: np.ndarray, scratch: Scratch) -> None:
     """Fill `best` [k,WIDTH] with the sort keys of the nearest points to `packet` [3,WIDTH]."""
     x, y, z = load(packet, 0), load(packet, 1), load(packet, 2)
@@ -109,7 +109,7 @@ def _scan_leaf(tree: Tree, node: int, x: Any, y: Any, z: Any, best: np.ndarray, 
     worst, count = load(best, len(best) - 1), 0
     for i in range(np.uint64(tree.span[node, 0]), np.uint64(tree.span[node, 1])):
         dx, dy, dz = x - tree.points[i, 0], y - tree.points[i, 1], z - tree.points[i, 2]
-        key = sort_key(dx * dx + dy * dy + dz * dz, tree.index[i])
+        key = sort_key(dx * dx + dy * dy + dz * dz, tree.order[i])
         store(entrants, count, key)
         count += any_below(key, worst)
     store(entrants, count, worst)  # a partner for an odd one, which changes nothing

@@ -4,7 +4,7 @@ Node 1 is the root and node n has children 2n and 2n + 1. Splits fall on multipl
 so each run of `WIDTH` points in tree order is a compact packet of queries.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
@@ -14,10 +14,12 @@ from jaxpc.ops.host_lanes import WIDTH
 LEAF_SIZE = 16
 GONE = np.int32(2**31 - 1)  # the index of a point that was removed
 
+hot_loop = njit(_nrt=False)  # type: ignore[call-overload]  # compiled without reference counting
+
 
 class Tree(NamedTuple):
     points: np.ndarray  # [N,3], in tree order
-    index: np.ndarray  # [N], each one's place in the cloud
+    order: np.ndarray  # [N], each one's index in the cloud
     span: np.ndarray  # [nodes,2], the start and stop of a node's points
     box: np.ndarray  # [nodes,6], its lower and upper corners
     lowest: np.ndarray  # [nodes], its lowest index, which settles ties without a visit
@@ -83,10 +85,11 @@ def _partition(keys: np.ndarray, half: int) -> None:
         random = (random * 1103515245 + 12345) & 0x7FFFFFFF
         a, b, c = keys[start], keys[start + (random * (stop - start) >> 31)], keys[stop - 1]
         pivot = min(max(min(a, b), min(max(a, b), c)), max(a, c) - 1)  # a median that leaves no side empty
-        split = np.uint64(start)
+        split = np.uint64(start)  # unsigned indices spare Numba's check for negative ones
         for i in range(np.uint64(start), np.uint64(stop)):
             key = keys[i]
             keys[i] = keys[split]
             keys[split] = key
             split += np.uint64(key <= pivot)
-        start, stop = (np.int64(split), stop) if split <= half else (start, np.int64(split))
+        middle: Any = np.int64(split)
+        start, stop = (middle, stop) if middle <= half else (start, middle)

@@ -134,7 +134,7 @@ def main() -> None:
 
 def _table(records: list[dict]) -> str:
     columns = ["primitive", "cloud", "points", "ms", "pykdtree_ms", "first_call_ms", "correct"]
-    rows = [columns, *([record.get(column) for column in columns] for record in records)]
+    rows: list[list] = [columns, *([record.get(column) for column in columns] for record in records)]
     cells = [
         [f"{v:.2f}" if isinstance(v, float) else "" if v is None else str(v) for v in row] for row in rows
     ]
