@@ -29,7 +29,7 @@ def get_config() -> Config:
         val=parts("part3_aj part3_ak part3_al"),
         test=parts("part2_ag part2_ah part2_al"),
         label_field="label",
-        ignore="others",
+        ignore_others=True,
         columns=("x", "y", "z", "label", "confidence"),
         how_to_get="Unpack the Oakland 3-D Point Cloud Dataset (Carnegie Mellon University) there. "
         "For a simulated street instead, run: jaxpc simulate street data/street",

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
+from jaxpc.allocator import keep_freed_memory
 from jaxpc.errors import UserError, explain
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ def run(
 ) -> None:
     """Parse `argv` and call `command`. A user's mistake ends in one line and a non-zero exit."""
     arguments = parser.parse_args(argv)
+    keep_freed_memory()
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch is cleaned up
     try:
         command(arguments)
@@ -52,16 +54,17 @@ def add_reading_flags(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--crs", help="instead of the CRS that a file states, such as EPSG:2154")
     group.add_argument(
-        "--columns", nargs="+", metavar="NAME", help="of text files without a header: x y z label"
+        "--columns",
+        type=lambda text: tuple(text.split(",")),
+        metavar="LIST",
+        help="of text without a header: x,y,z,label",
     )
 
 
 def reading_options(arguments: argparse.Namespace) -> "ReadOptions":
     from jaxpc.io import ReadOptions
 
-    return ReadOptions(
-        arguments.units, arguments.crs, tuple(arguments.columns) if arguments.columns else None
-    )
+    return ReadOptions(arguments.units, arguments.crs, arguments.columns)
 
 
 def at_least(least: float, kind: Callable[[str], float] = int) -> Callable[[str], float]:

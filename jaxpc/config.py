@@ -4,11 +4,14 @@ Lengths are in metres. Values are checked on construction, and a misspelt field 
 """
 
 import dataclasses
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from typing import Annotated, Any, Literal, TypeVar, dataclass_transform
 
 import pydantic
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from jaxpc.errors import UserError
 
 T = TypeVar("T")
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -58,26 +61,28 @@ class Benchmark:
     test: tuple[str, ...] = ()
     holdout: tuple[Region, ...] = ()  # parts of the training files to validate on, if `val` is empty
     label_field: str = "classification"
-    ignore: tuple[int, ...] | Literal["others"] = ()  # unlabelled codes; any other stray code is an error
+    ignore: tuple[int, ...] = ()  # codes that mean no label
+    ignore_others: bool = False  # whether codes in no class mean that too, or are an error
     columns: tuple[str, ...] | None = None  # of text files without a header
     units: Literal["m", "ft", "us-ft"] | None = None
     crs: str | None = None
     how_to_get: str = ""  # shown when the data is missing
 
     def __post_init__(self) -> None:
-        sources = [code for each in self.classes for code in each.file_codes]
-        for what, values in [
-            ("name", [each.name for each in self.classes]),
-            ("code", [each.code for each in self.classes]),
-            ("source code", sources + ([] if self.ignore == "others" else list(set(self.ignore)))),
-        ]:
-            if repeated := [value for value in values if values.count(value) > 1]:
-                raise ValueError(f"the {what} {repeated[0]} is used twice among the classes and `ignore`")
+        check_distinct(self.classes)
 
     def ignoring(self, codes: Iterable[int]) -> "Benchmark":
-        """The same benchmark with more unlabelled codes."""
-        ignore = "others" if self.ignore == "others" else tuple(sorted({*self.ignore, *codes}))
-        return dataclasses.replace(self, ignore=ignore)  # type: ignore[arg-type]
+        return dataclasses.replace(self, ignore=tuple(sorted({*self.ignore, *codes})))
+
+
+def check_distinct(classes: Sequence[PointClass]) -> None:
+    for what, values in [
+        ("name", Counter[object](each.name for each in classes)),
+        ("code", Counter[object](each.code for each in classes)),
+        ("code", Counter[object](code for each in classes for code in each.file_codes)),
+    ]:
+        if repeated := [value for value, count in values.items() if count > 1]:
+            raise UserError(f"the {what} {repeated[0]} is used twice among the classes")
 
 
 @record
@@ -87,7 +92,11 @@ class Inputs:
     grid: Annotated[float, Field(ge=1e-4, le=100)]  # one point is kept per cube of this side
     features: tuple[str, ...] = ()  # fields of the files, each scaled to [0, 1]
     position: Literal["polar", "height"] = "height"  # channels after those: radius, angle, height; or height
-    unit: PositiveFloat = 1.0  # the length that the network sees as 1
+    unit: PositiveFloat | None = None  # the length that the network sees as 1; by default 10 grid steps
+
+    @property
+    def units_per_step(self) -> float:
+        return self.grid / self.unit if self.unit else 0.1
 
     @property
     def channels(self) -> int:
@@ -99,9 +108,13 @@ class Blocks:
     """How a scan is cut up: squares in plan, or the nearest points in plan around a centre."""
 
     shape: Literal["square", "nearest"]
-    size: PositiveFloat  # a square's side, or the greatest diameter of the nearest points
     points: BlockPoints
+    size: PositiveFloat | None = None  # a square's side, or the nearest points' greatest diameter
     cover: Annotated[float, Field(ge=1, le=64)] = 2.0  # blocks that see a point in prediction, on average
+
+    def side(self, grid: float) -> float:
+        """The size in grid steps; 400 if none is given."""
+        return self.size / grid if self.size else 400.0
 
 
 @record
@@ -169,7 +182,7 @@ class Recipe:
         ends = [stage.until_epoch for stage in self.curriculum] + [self.epochs]
         if ends != sorted(set(ends)):
             raise ValueError("curriculum stages must end in order and before `epochs`; --steps fits them all")
-        widest = max([self.blocks.size, *(stage.size for stage in self.curriculum)])
+        widest = max([self.blocks.size or 0, *(stage.size for stage in self.curriculum)])
         if widest > TILE * self.inputs.grid * (1 + 1e-9):
             raise ValueError(f"blocks of {widest:g} m are over {TILE} grid steps wide; coarsen inputs.grid")
 

@@ -33,10 +33,13 @@ def _demo(arguments: argparse.Namespace) -> None:
     if not arguments.overwrite and (taken := [path for path in paths if path.exists()]):
         raise UserError(f"{taken[0]} already exists; name another folder, or pass --overwrite")
 
-    def step(*words: object) -> None:
+    def announce(*words: object) -> list[str]:
         command = [*map(str, words), *(["--overwrite"] if arguments.overwrite else [])]
         say(f"\n$ jaxpc {shlex.join(command)}")
-        jaxpc(command)
+        return command
+
+    def step(*words: object) -> None:
+        jaxpc(announce(*words))
 
     step("simulate", "street", street, "--points", POINTS)
     step("train", "--data", street, "--workdir", run, "--minutes", arguments.minutes)
@@ -50,9 +53,7 @@ def _demo(arguments: argparse.Namespace) -> None:
     from jaxpc.report import draw_comparison
     from jaxpc.report.evaluation import keep_report
 
-    say(
-        f"\n$ jaxpc {shlex.join(['eval', '--truth', str(scan), '--predicted', str(labelled), '--report', str(report)])}"
-    )
+    announce("eval", "--truth", scan, "--predicted", labelled, "--report", report)
     evaluation = compare(str(scan), str(labelled), ReadOptions(), (None, None), None, ())
     scores = evaluation.scores
     scores["trained_on"] = "none"

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from jaxpc.config import Benchmark, Blocks, Inputs, record
+from jaxpc.config import Benchmark, Blocks, Config, Inputs, record
 from jaxpc.data.features import FeatureRange
+from jaxpc.formats import FORMAT_VERSION
 
 
 @record
@@ -17,6 +18,27 @@ class ModelCard:
     feature_ranges: tuple[FeatureRange, ...]
     trained_on: tuple[str, ...]  # fingerprints of the training files
     validated_on: tuple[str, ...]
+
+    @classmethod
+    def of(
+        cls,
+        config: Config,
+        ranges: tuple[FeatureRange, ...],
+        trained_on: tuple[str, ...],
+        validated_on: tuple[str, ...],
+    ) -> "ModelCard":
+        recipe = config.recipe
+        network = recipe.network, recipe.settings
+        return cls(
+            FORMAT_VERSION,
+            *network,
+            config.benchmark,
+            recipe.inputs,
+            recipe.blocks,
+            ranges,
+            trained_on,
+            validated_on,
+        )
 
     @property
     def names(self) -> list[str]:

@@ -32,8 +32,8 @@ def corridor_net(grid: float, features: tuple[str, ...], large: bool = False) ->
     """Small blocks around rare classes, heavily augmented: made for few labels and short budgets."""
     return Recipe(
         network="corridor_net",
-        inputs=Inputs(grid, features, position="height", unit=10 * grid),
-        blocks=Blocks("nearest", size=400 * grid, points=4_096, cover=3),
+        inputs=Inputs(grid, features, position="height"),
+        blocks=Blocks("nearest", points=4_096, cover=3),
         batch=32 if large else 4,
         settings=dict(CORRIDOR_NET_LARGE) if large else {},
         epochs=100,

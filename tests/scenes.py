@@ -13,8 +13,6 @@ TINY = [
     "recipe.settings.head_width=16",
     "recipe.blocks.points=512",
     "recipe.inputs.grid=0.15",
-    "recipe.inputs.unit=1.5",
-    "recipe.blocks.size=60",
 ]
 FIELDS = [(axis, "f8") for axis in "xyz"] + [(name, "u2") for name in ("red", "green", "blue", "intensity")]
 

@@ -56,7 +56,7 @@ def test_overrides_reach_nested_fields():
         ("recipe.batch=0", "greater than 0"),
         ("recipe.batch", "dotted.field=value"),
         ("recipe.epochs=50", "before `epochs`"),
-        ("benchmark.ignore=[5]", "used twice"),
+        ("benchmark.classes.1.code=5", "used twice"),
     ],
 )
 def test_a_bad_override_names_the_field(assignment, message):

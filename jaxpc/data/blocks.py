@@ -30,12 +30,14 @@ def make_block(
     counts = np.zeros(batch, np.int32)
     for slot, points in enumerate(clouds):
         count = counts[slot] = len(points)
-        xyz[slot, :count] = points[:, :3] * (inputs.grid / inputs.unit)
+        xyz[slot, :count] = points[:, :3] * inputs.units_per_step
         labels[slot, :count] = points[:, LABEL]
         features[slot, :count, : len(inputs.features)] = points[:, FEATURES:]
     x, y, z = np.moveaxis(xyz, -1, 0)
     if inputs.position == "polar":
-        features[..., -3] = np.sqrt(x * x + y * y) / (HALF_DIAGONAL * blocks.size / inputs.unit)
+        features[..., -3] = np.sqrt(x * x + y * y) / (
+            HALF_DIAGONAL * blocks.side(inputs.grid) * inputs.units_per_step
+        )
         features[..., -2] = np.arctan2(y, x) / np.pi
     features[..., -1] = z / HEIGHT_SCALE
     return Block(xyz, features, counts), labels

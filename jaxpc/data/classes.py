@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from jaxpc import io
 from jaxpc.block import UNLABELLED
-from jaxpc.config import PointClass
+from jaxpc.config import PointClass, check_distinct
 from jaxpc.data.summary import summarise
 from jaxpc.errors import UserError
 
@@ -86,4 +86,5 @@ def parse_classes(text: str) -> list[PointClass]:
             raise UserError(f"--classes: cannot read {entry!r}; write it like pole=4,wire=7+13")
         sources = tuple(map(int, numbers))
         classes.append(PointClass(name, sources[0], sources if len(sources) > 1 else ()))
+    check_distinct(classes)
     return classes

@@ -33,7 +33,7 @@ class Squares(NamedTuple):
         across = math.ceil(TILE * math.sqrt(self.overlap) / (self.side - 1e-3))
         stride = TILE / across
         column, row = np.minimum(core[:, :2] // stride, across - 1).astype(int).T
-        for place in np.flatnonzero(np.bincount(row * across + column)):
+        for place in np.flatnonzero(np.bincount(row * across + column)).tolist():
             centre = (np.array([place % across, place // across]) + 0.5) * stride
             found = window.square(centre, self.side)
             order = _shuffle(found.points, centre, place)
@@ -81,7 +81,7 @@ Cut = Squares | Nearest
 
 
 def cut_for(blocks: Blocks, grid: float) -> Cut:
-    return (Squares if blocks.shape == "square" else Nearest)(blocks.size / grid, blocks.points, blocks.cover)
+    return (Squares if blocks.shape == "square" else Nearest)(blocks.side(grid), blocks.points, blocks.cover)
 
 
 def _centres(axes: np.ndarray, parts: int) -> Iterator[np.ndarray]:

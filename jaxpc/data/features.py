@@ -35,7 +35,7 @@ class FeatureScaler(NamedTuple):
         for column, each, gain in zip(scaled.T, self.ranges, self.gains, strict=True):
             values = fields[each.name] * np.float32(gain)
             if each.name in COLOUR:
-                values = np.floor(values)  # the high byte, whether the file multiplied by 256 or 257
+                values = np.floor(values + 1e-3)  # the high byte, whether the factor was 256 or 257
             values = (values - each.low) / (each.high - each.low)
             column[:] = np.where(np.isfinite(values), values.clip(0, 1), 0.5)
         return scaled

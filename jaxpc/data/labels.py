@@ -1,12 +1,12 @@
 """From the values of a label field to codes, and from codes to class indices."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from jaxpc.block import UNLABELLED
-from jaxpc.config import Benchmark
+from jaxpc.config import Benchmark, PointClass
 from jaxpc.errors import UserError
 
 
@@ -19,10 +19,14 @@ def label_codes(values: np.ndarray, path: Path, field: str) -> np.ndarray:
     return np.maximum(values.astype(np.int64), UNLABELLED)
 
 
+def class_index(classes: Sequence[PointClass], ignore: Container[int]) -> dict[int, int]:
+    return {code: i for i, each in enumerate(classes) for code in each.file_codes if code not in ignore}
+
+
 def class_of_code(benchmark: Benchmark, counts: Mapping[int, int], path: Path) -> dict[int, int]:
     """The class index of each code that a file holds `counts` points of."""
-    index = {code: i for i, each in enumerate(benchmark.classes) for code in each.file_codes}
-    if benchmark.ignore != "others":
+    index = class_index(benchmark.classes, benchmark.ignore)
+    if not benchmark.ignore_others:
         known = {*index, *benchmark.ignore, UNLABELLED}
         if stray := [f"{code} ({counts[code]:,} points)" for code in sorted(counts) if code not in known]:
             raise UserError(

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import grain
 import numpy as np
@@ -28,7 +28,7 @@ class Sampler:
     batch: int
     seed: int
     balance: float = 0.0
-    augmentation: Augmentation = Augmentation()
+    augmentation: Augmentation = field(default_factory=Augmentation)
 
     def __call__(self, step: int) -> Batch:
         rng = np.random.default_rng([self.seed, step])

@@ -62,7 +62,7 @@ class Store:
         """Views of the cells outside and inside `regions`, each of which comes with its file's number."""
         held = np.zeros_like(self._visible)
         for file, region in regions:
-            for number in np.flatnonzero(self.tiles["place"][:, 0] == file):
+            for number in np.flatnonzero(self.tiles["place"][:, 0] == file).tolist():
                 held[number] |= inside(region, self.cell_centres(number))
         rest, part = copy.copy(self), copy.copy(self)
         rest._visible, part._visible = ~held, held

@@ -75,7 +75,7 @@ class Layout:
             return []
         shared = np.minimum(self._high, self._high[file]) - np.maximum(self._low, self._low[file])
         areas = (self._high - self._low).clip(0).prod(1)
-        beside = shared.clip(0).prod(1) < MAX_OVERLAP * np.minimum(areas, areas[file])
+        beside = shared.clip(0).prod(1) <= MAX_OVERLAP * np.minimum(areas, areas[file])
         return np.flatnonzero((shared > -gap).all(1) & beside & (self._crs == self._crs[file])).tolist()
 
 

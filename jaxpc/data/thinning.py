@@ -67,7 +67,7 @@ class ThinnedFile:
                 labels = look_up(codes, classes)
             features = scaler(chunk.fields, count)
             xyz = np.ascontiguousarray(chunk.xyz)
-            end = self._add(*_sum_voxels(xyz, chunk.usable, labels, features, grid.origin, grid.step), end)
+            end = self._add(end, *_sum_voxels(xyz, chunk.usable, labels, features, grid.origin, grid.step))
         if sum(chunk.points for chunk in self._chunks) != summary.points:
             raise UserError(f"{path} changed while it was being read")
 
@@ -93,7 +93,8 @@ class ThinnedFile:
             record = self._read(chunk.points_at, np.dtype(np.int32), 0, chunk.points)
             yield np.append(results, np.array((UNLABELLED, 0), RESULT)).take(record)
 
-    def _add(self, places: np.ndarray, sums: np.ndarray, record_of_point: np.ndarray, at: int) -> int:
+    def _add(self, at: int, places: np.ndarray, sums: np.ndarray, record_of_point: np.ndarray) -> int:
+        """Write a chunk's records from the offset `at`, and return where they end."""
         order = np.argsort(places[:, 0], kind="stable")
         records = np.empty(len(order), self._record)
         records["key"], records["sums"] = places[order, 1], sums.take(order, 0)

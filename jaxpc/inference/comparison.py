@@ -11,7 +11,7 @@ from jaxpc.block import UNLABELLED
 from jaxpc.config import MAX_CLASSES, PointClass
 from jaxpc.data.classes import label_fields, name_classes, only_label_field, parse_classes, unlabelled_codes
 from jaxpc.data.files import expand
-from jaxpc.data.labels import label_codes, look_up
+from jaxpc.data.labels import class_index, label_codes, look_up
 from jaxpc.data.rebatch import Rebatcher
 from jaxpc.data.summary import read
 from jaxpc.errors import UserError
@@ -54,7 +54,8 @@ def compare(
         codes = {code for pair in scored for code in pair} - left_out
         names = name_classes(sorted(codes), true_field, guesses[0].legend)
         named = [PointClass(name, code) for code, name in names.items()]
-    index = _indices(named, {code for pair in counts for code in pair}, set(ignore))
+    listed_codes = class_index(named, ignore)
+    index = {code: listed_codes.get(code, UNLABELLED) for pair in counts for code in pair}
     # One more column, for labelled points that the prediction gives none of the classes.
     confusion = np.zeros((len(named), len(named) + 1), np.int64)
     for (true_code, guess_code), count in counts.items():
@@ -68,15 +69,6 @@ def compare(
     }
     sample = sample_of(truths[0].path.name, [drawn[drawn[:, 4] != UNLABELLED]])
     return Evaluation({**scores, "trained_on": "unknown"}, facts, sample)
-
-
-def _indices(classes: Sequence[PointClass], codes: set[int], ignore: set[int]) -> dict[int, int]:
-    names = [each.name for each in classes]
-    listed_codes = [code for each in classes for code in each.file_codes]
-    if len(set(names)) < len(names) or len(set(listed_codes)) < len(listed_codes):
-        raise UserError("--classes: a name or a code is used twice")
-    index = {code: i for i, each in enumerate(classes) for code in each.file_codes if code not in ignore}
-    return {code: index.get(code, UNLABELLED) for code in codes}
 
 
 def _predicted_field(files: Sequence[io.PointFile]) -> str:

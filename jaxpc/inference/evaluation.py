@@ -110,11 +110,10 @@ def _reading(source: io.PointFile, benchmark: Benchmark) -> Benchmark:
         if "classification" not in source.fields:
             raise
         classes = tuple(PointClass(each.name, each.code) for each in benchmark.classes)
-        ignore = {0, *(() if benchmark.ignore == "others" else benchmark.ignore)}
-        ignore -= {each.code for each in classes}
-        return dataclasses.replace(
-            benchmark, classes=classes, label_field="classification", ignore=tuple(ignore)
+        own = dataclasses.replace(
+            benchmark, classes=classes, label_field="classification", ignore_others=False
         )
+        return own.ignoring({0} - {each.code for each in classes})
     return benchmark
 
 

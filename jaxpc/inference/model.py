@@ -10,8 +10,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import NamedSharding
-from jax.sharding import PartitionSpec as P
 from numpy.typing import ArrayLike
 
 from jaxpc import checkpoints, models, runtime
@@ -24,6 +22,7 @@ from jaxpc.data.summary import summarise
 from jaxpc.data.survey import Place, places
 from jaxpc.data.thinning import ThinnedFile
 from jaxpc.errors import UserError
+from jaxpc.inference.predictor import predictor
 from jaxpc.inference.voting import vote
 from jaxpc.model_card import ModelCard
 
@@ -88,15 +87,7 @@ class Model:
 
     @functools.cached_property
     def _probabilities(self) -> Callable[[Block], jax.Array]:
-        mesh = runtime.batch_mesh(self._batch)
-        split = P(runtime.BATCH_AXIS)
-
-        @jax.jit
-        @jax.shard_map(mesh=mesh, in_specs=(P(), split), out_specs=split, check_vma=False)
-        def probabilities(variables: Any, block: Block) -> jax.Array:
-            return jax.nn.softmax(self.network.apply(variables, block, train=False))  # type: ignore[arg-type]
-
-        return functools.partial(probabilities, jax.device_put(self.variables, NamedSharding(mesh, P())))
+        return predictor(self.network, self.variables, self._batch)
 
 
 def load(path: str | os.PathLike[str]) -> Model:

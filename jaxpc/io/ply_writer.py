@@ -4,12 +4,13 @@ from collections.abc import Iterable
 from typing import BinaryIO
 
 import numpy as np
+from plyfile import PlyData, PlyElement
 
 from jaxpc.io.note import Note
-from jaxpc.io.ply_header import NOTE_PREFIX, property_line, storable
+from jaxpc.io.ply_header import NOTE_PREFIX, storable
 from jaxpc.io.tables import Table, length
 
-_COUNT_WIDTH = 13
+_COMMENT_WIDTH = 30
 
 
 class PlyWriter:
@@ -31,13 +32,8 @@ class PlyWriter:
 
     def _header(self, count: int) -> bytes:
         """Of one size for any count, which is known only at the end: a comment takes up the slack."""
-        lines = [
-            b"ply",
-            b"format binary_little_endian 1.0",
-            b"comment written by jaxpc" + b" " * (_COUNT_WIDTH - len(str(count))),
-            *(NOTE_PREFIX + line for line in self._note.lines()),
-            b"element vertex %d" % count,
-            *(property_line(name, dtype) for name, dtype in self._dtypes.items()),
-            b"end_header\n",
-        ]
-        return b"\n".join(lines)
+        slack = "written by jaxpc".ljust(_COMMENT_WIDTH - len(str(count)), ".")
+        notes = [(NOTE_PREFIX + line).decode().removeprefix("comment ") for line in self._note.lines()]
+        rows = np.broadcast_to(np.zeros(1, list(self._dtypes.items())), count)
+        ply = PlyData([PlyElement.describe(rows, "vertex")], byte_order="<", comments=[slack, *notes])
+        return f"{ply.header}\n".encode()

@@ -33,7 +33,7 @@ def _host_matmul(x: Array, kernel: Array) -> Array:
 
 
 def _backward(saved: tuple[Array, Array], d_y: Array) -> tuple[Array, Array]:
-    # A CPU must transpose one operand of the kernel's gradient. XLA always takes d_y; this takes the narrower.
+    # A CPU transposes one operand for the kernel's gradient. XLA always takes d_y; this takes the narrower.
     x, kernel = saved
     rows, d_rows = x.reshape(-1, x.shape[-1]), d_y.reshape(-1, d_y.shape[-1])
     if rows.shape[1] <= d_rows.shape[1]:

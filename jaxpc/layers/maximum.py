@@ -1,4 +1,9 @@
-"""The maximum over each point's neighbours, at the memory cost of one index per value."""
+"""The maximum over each point's neighbours, at the memory cost of one index per value.
+
+The neighbours are unrolled, so that gathers and maxima fuse into one pass with no edge tensor.
+"""
+
+import functools
 
 import jax
 import jax.numpy as jnp
@@ -10,23 +15,38 @@ from jaxpc.layers.padding import gather
 @jax.custom_vjp
 def neighbour_max(values: Array, index: Array) -> Array:
     """The greatest of `values` [B, N, C] among the rows `index` [B, M, K]: [B, M, C]."""
-    return gather(values, index).max(2)
+    return _maximum(values, index)
+
+
+@jax.jit
+def _maximum(values: Array, index: Array) -> Array:
+    values = jax.lax.optimization_barrier(values)  # or what makes them is computed again for each neighbour
+    return functools.reduce(jnp.maximum, (gather(values, index[..., k]) for k in range(index.shape[-1])))
+
+
+@jax.jit
+def _winners(values: Array, index: Array) -> Array:
+    """The row of each maximum, or of a value that differs from it only in its last few bits."""
+    bits = jax.lax.bitcast_convert_type(values.astype(jnp.float32), jnp.int32)
+    slot = (1 << (index.shape[-1] - 1).bit_length()) - 1
+    # Integers in the order of the floats, whose lowest bits are free to carry the neighbour's number.
+    keys = jax.lax.optimization_barrier((bits ^ (bits >> 31 & 0x7FFFFFFF)) & ~slot)
+    best = functools.reduce(jnp.maximum, (gather(keys, index[..., k]) | k for k in range(index.shape[-1])))
+    best = jax.lax.optimization_barrier(best)
+    return jnp.take_along_axis(index, best & slot, -1, mode="promise_in_bounds")
 
 
 def _forward(values: Array, index: Array) -> tuple[Array, tuple[Array, Array]]:
-    rows = gather(values, index)
-    best = rows.max(2)
-    winner = jnp.where(rows == best[:, :, None], index[..., None], 0).max(2)
-    return best, (winner, values)
+    return _maximum(values, index), (_winners(values, index), values[:, :, :0])
 
 
 def _backward(saved: tuple[Array, Array], d_best: Array) -> tuple[Array, None]:
-    winner, values = saved
-    batch, points, width = values.shape
+    winner, rows = saved
+    batch, points, width = *rows.shape[:2], winner.shape[-1]
     flat = (jnp.arange(batch)[:, None, None] * points + winner) * width + jnp.arange(width)
-    d_values = jnp.zeros(values.size, jnp.float32)
+    d_values = jnp.zeros(batch * points * width, jnp.float32)
     d_values = d_values.at[flat].add(d_best, mode="promise_in_bounds", wrap_negative_indices=False)
-    return d_values.reshape(values.shape).astype(values.dtype), None
+    return d_values.reshape(batch, points, width).astype(rows.dtype), None
 
 
 neighbour_max.defvjp(_forward, _backward)

@@ -36,8 +36,9 @@ def build(name: str, num_classes: int, settings: Mapping[str, Any]) -> nn.Module
 
 def initialise(network: nn.Module, channels: int, seed: int = 0) -> Any:
     """Fresh variables, as NumPy arrays, for blocks with `channels` features."""
-    key = jax.random.key(seed, impl="rbg")  # compiles many times faster than the default generator
-    return jax.device_get(jax.jit(lambda key: network.init(key, _blank(channels)))(key))
+    run_once = {"xla_backend_optimization_level": 0}  # compiling takes far longer than running
+    init = jax.jit(lambda key: network.init(key, _blank(channels)), compiler_options=run_once)
+    return jax.device_get(init(jax.random.key(seed)))
 
 
 def variable_shapes(network: nn.Module, channels: int) -> Any:

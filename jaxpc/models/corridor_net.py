@@ -106,7 +106,7 @@ class CorridorNet(nn.Module):
             level = Level.search(xyz[:, :n], -(-count // 4**depth), self.neighbours)
             real = level.real
             index, present = level.neighbours
-            index = jnp.where(present, index, index[..., :1])
+            index = jnp.where(present, index, jnp.arange(n)[:, None])
             offset = gather(level.xyz, index) - level.xyz[:, :, None]
             parts = [features[:, :n]] if depth == 0 else []
             if self.edge:
@@ -125,6 +125,9 @@ class CorridorNet(nn.Module):
                 first = FoldedDenseNorm(16)(e, present, train)
                 second = self.param(f"second{depth}", initial_kernel, (16, 32))
                 parts.append(pool_edges(_pool, (*first, second), (), index, e, 32))
+            else:
+                h = Dense(24, False)(level.xyz)
+                parts.append(jnp.log1p(4 * (neighbour_max(h, index) - h)))
             if self.shape:
                 parts.append(shape_features(offset, present))
             g = BatchNorm()(jnp.concatenate(parts, -1), real, train).astype(self.dtype)

@@ -5,8 +5,8 @@ from typing import Any
 
 import jax
 
-from jaxpc.training.loop import Trainer
 from jaxpc.training.schedule import BUDGET_VALIDATIONS, phases
+from jaxpc.training.trainer import Trainer
 
 TRIAL_SHARE, TRIAL_SECONDS = 0.015, 10.0  # of the budget, and at most
 SAFETY = 0.97  # the share of the remaining time that is planned
@@ -22,7 +22,7 @@ def steps_within(seconds: float, started: float, trainer: Trainer, variables: An
     step_seconds = 0.0
     for phase in stages:
         share, times = len(phase.steps) / recipe.epochs, []
-        for state, figures in trainer.updates(state, phase._replace(steps=range(10**6)), 0, 10**9):  # noqa: B007, B020
+        for state, figures in trainer.updates(state, phase._replace(steps=range(10**6)), 10**9):  # noqa: B007, B020
             times.append(time.perf_counter())
             if len(times) > 3 and times[-1] - times[2] > trial * share:  # the first steps compile
                 break

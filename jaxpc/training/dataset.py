@@ -1,6 +1,7 @@
 """A benchmark's training and validation files, made ready to draw blocks from."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from jaxpc.data.files import read_options, split_files
 from jaxpc.data.store import Store
 from jaxpc.data.summary import Summary, open_with, summarise
 from jaxpc.errors import UserError
+from jaxpc.training.holdout import choose_holdout
 
 
 class Files(NamedTuple):
@@ -35,7 +37,7 @@ def read_files(benchmark: Benchmark, data: Path, features: Sequence[str]) -> Fil
     return Files(*([read(source) for source in split] for split in sources))
 
 
-def prepare_store(
+def _store(
     config: Config, summaries: Sequence[Summary], ranges: Sequence[FeatureRange], cache: Path
 ) -> Store:
     store = Store.prepare(summaries, config.benchmark, ranges, config.recipe.inputs.grid, cache)
@@ -47,11 +49,17 @@ def prepare_store(
 
 def prepare_dataset(
     config: Config, data: Path, files: Files, ranges: Sequence[FeatureRange], cache: Path
-) -> Dataset:
-    train = prepare_store(config, files.train, ranges, cache)
+) -> tuple[Config, Dataset]:
+    """Without validation files, the config comes back with the areas that were held out instead."""
+    train = _store(config, files.train, ranges, cache)
     if files.val:
-        return Dataset(train, prepare_store(config, files.val, ranges, cache))
+        return config, Dataset(train, _store(config, files.val, ranges, cache))
     numbers = {summary.source.path: number for number, summary in enumerate(files.train)}
+    if not config.benchmark.holdout:
+        holdout = choose_holdout(
+            train, [each.source.path.relative_to(data).as_posix() for each in files.train]
+        )
+        config = replace(config, benchmark=replace(config.benchmark, holdout=holdout))
     for region in config.benchmark.holdout:
         if data / region.file not in numbers:
             raise UserError(f"benchmark.holdout names {region.file}, which is not a training file in {data}")
@@ -60,4 +68,4 @@ def prepare_dataset(
         raise UserError(
             f"{data}: too few labelled points to both train and validate on; add validation files"
         )
-    return Dataset(*parts)
+    return config, Dataset(*parts)

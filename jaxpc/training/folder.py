@@ -7,6 +7,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from jaxpc.checkpoints import RunRecord
+from jaxpc.config_files import write_json
 from jaxpc.errors import UserError
 from jaxpc.formats import CHECKPOINTS, RUN_FILE
 
@@ -38,13 +40,15 @@ def claim(run: Path) -> Iterator[None]:
             shutil.rmtree(run if created else run / STORE, ignore_errors=True)
 
 
-def clear_results(run: Path) -> None:
-    """Make way for a new run, whose own files replace RUN_FILE and CONFIG."""
+def begin(run: Path, record: RunRecord) -> None:
+    """Make the folder a new run, in place of any earlier one."""
     for name in (CHECKPOINTS, TENSORBOARD):
         if (run / name).exists():
             shutil.rmtree(run / name)
     for name in (METRICS, REPORT):
         (run / name).unlink(missing_ok=True)
+    write_json(run / RUN_FILE, record)
+    write_json(run / CONFIG, record.config)
 
 
 def clear_store(run: Path) -> None:

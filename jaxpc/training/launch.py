@@ -8,11 +8,11 @@ from typing import Any
 from jaxpc import checkpoints, metrics, models, runtime
 from jaxpc.checkpoints import RunRecord
 from jaxpc.config import Config
-from jaxpc.config_files import load_config, write_json
+from jaxpc.config_files import load_config
 from jaxpc.console import aligned, say
 from jaxpc.data.features import fit_ranges
 from jaxpc.errors import UserError
-from jaxpc.formats import FORMAT_VERSION, RUN_FILE
+from jaxpc.formats import FORMAT_VERSION
 from jaxpc.inference.evaluation import evaluate, split_parts
 from jaxpc.inference.model import load
 from jaxpc.model_card import ModelCard
@@ -20,14 +20,14 @@ from jaxpc.recipes import DEFAULT_NETWORK
 from jaxpc.report import write_report
 from jaxpc.training import folder
 from jaxpc.training.budget import steps_within
-from jaxpc.training.dataset import Files, prepare_dataset, prepare_store, read_files
+from jaxpc.training.dataset import Files, prepare_dataset, read_files
 from jaxpc.training.describe import describe
-from jaxpc.training.holdout import choose_holdout
 from jaxpc.training.logs import read_history
-from jaxpc.training.loop import Trainer
+from jaxpc.training.loop import fit
 from jaxpc.training.plan import DEFAULT_MINUTES, adapt_config, derive_config
 from jaxpc.training.request import Request
 from jaxpc.training.schedule import budget_interval
+from jaxpc.training.trainer import Trainer
 from jaxpc.training.transfer import transfer
 
 
@@ -35,68 +35,56 @@ def train(request: Request, workdir: Path | None, overwrite: bool, started: floa
     """Train to the end and return the validation scores. `started` is when the budget's clock began."""
     runtime.start()
     runtime.warn_of_idle_gpu()
-    start = checkpoints.read_model(request.init_from) if request.init_from else None
-    start_card = start[0] if start else None
+    start = load(request.init_from) if request.init_from else None
+    start_card = start.card if start else None
     given = adapt_config(load_config(request.config), request, start_card) if request.config else None
     data = request.data or Path("data", given.benchmark.name if given else "")
     run = workdir or _default_workdir(request, given, data, start_card)
-    if start and request.init_from and run.resolve() == request.init_from.resolve():
+    if request.init_from and run.resolve() == request.init_from.resolve():
         raise UserError(f"{run} is the model to start from; choose another --workdir")
     identity = _identity(request, given, data)
+    if data.is_file() and not given:
+        data = data.parent
 
     with folder.claim(run):
-        record = None if overwrite else checkpoints.read_run(run)
-        if record and (clash := [name for name in identity if record.request.get(name) != identity[name]]):
-            raise UserError(
-                f"{run} was started with another --{clash[0].replace('_', '-')}. Repeat its command to resume "
-                "it, choose another --workdir, or pass --overwrite to start again"
-            )
+        record = None if overwrite else _run_to_resume(run, identity)
         config, files = _plan(record.config if record else given, request, data, start_card)
-        ranges = (
-            record.model.feature_ranges if record else fit_ranges(files.train, config.recipe.inputs.features)
-        )
-        if record and _fingerprints(files, start_card) != (
+        ranges = fit_ranges(files.train, config.recipe.inputs.features)
+        config, dataset = prepare_dataset(config, data, files, ranges, run / folder.STORE)
+        card = ModelCard.of(config, ranges, *_fingerprints(files, start_card))
+        if record and (card.trained_on, card.validated_on) != (
             record.model.trained_on,
             record.model.validated_on,
         ):
             raise UserError(f"the files in {data} have changed since {run} began; choose another --workdir")
-        if not files.val and not config.benchmark.holdout:
-            names = [each.source.path.relative_to(data).as_posix() for each in files.train]
-            holdout = choose_holdout(prepare_store(config, files.train, ranges, run / folder.STORE), names)
-            config = dataclasses.replace(
-                config, benchmark=dataclasses.replace(config.benchmark, holdout=holdout)
-            )
 
-        recipe = config.recipe
-        trainer = Trainer(config, prepare_dataset(config, data, files, ranges, run / folder.STORE))
-        variables = models.initialise(trainer.network, recipe.inputs.channels, config.seed)
+        trainer = Trainer(config, dataset)
+        variables = models.initialise(trainer.network, card.inputs.channels, config.seed)
         facts = describe(trainer, files, models.parameter_count(variables))
         say(aligned(facts))
         if start:
-            variables = transfer(*start, config, trainer.network, variables)
+            variables = transfer(start.card, start.variables, config, trainer.network, variables)
         if not record:
-            card = ModelCard(
-                FORMAT_VERSION,
-                recipe.network,
-                recipe.settings,
-                config.benchmark,
-                recipe.inputs,
-                recipe.blocks,
-                ranges,
-                *_fingerprints(files, start_card),
-            )
             steps, interval = _length(request, trainer, variables, started)
             record = RunRecord(FORMAT_VERSION, identity, str(data.resolve()), config, steps, interval, card)
-            folder.clear_results(run)
-            write_json(run / RUN_FILE, record)
-            write_json(run / folder.CONFIG, config)
+            folder.begin(run, record)
         say(f"training for {record.steps:,} steps; the plan is saved as {run / folder.CONFIG}")
-        done = trainer.fit(variables, run, record.steps, record.validate_every)
-        del trainer  # Windows cannot delete a store that is still mapped
+        done = fit(trainer, variables, run, record.steps, record.validate_every)
+        del trainer, dataset  # Windows cannot delete a store that is still mapped
         folder.clear_store(run)
         facts["steps"] = f"{done.step:,}; the best checkpoint is from step {done.best_step:,}"
         scores = _report(run, data, facts)
     return {"workdir": str(run), "steps": done.step, "best_step": done.best_step, "validation": scores}
+
+
+def _run_to_resume(run: Path, identity: dict[str, Any]) -> RunRecord | None:
+    record = checkpoints.read_run(run)
+    if record and (clash := [name for name in identity if record.request.get(name) != identity[name]]):
+        raise UserError(
+            f"{run} was started with another --{clash[0].replace('_', '-')}. Repeat its command to resume "
+            "it, choose another --workdir, or pass --overwrite to start again"
+        )
+    return record
 
 
 def _plan(
@@ -148,7 +136,7 @@ def _fingerprints(files: Files, start: ModelCard | None) -> tuple[tuple[str, ...
 def _identity(request: Request, given: Config | None, data: Path) -> dict[str, Any]:
     """The request as JSON, the same from any directory. A config counts by what it says."""
     tree = dataclasses.asdict(request)
-    del tree["config"]
+    del tree["config"]  # goes last: any other argument that differs says more
     tree["seed"] = given.seed if given else request.seed or 0
     tree["data"], tree["init_from"] = data.resolve(), request.init_from and request.init_from.resolve()
     return json.loads(json.dumps({**tree, "config": given and dataclasses.asdict(given)}, default=str))

@@ -51,8 +51,8 @@ def adapt_config(config: Config, request: Request, start: ModelCard | None) -> C
 
 def derive_config(data: Path, request: Request, start: ModelCard | None) -> tuple[Config, Files]:
     """Work out the label field, classes, features and scale from the files in `data`."""
-    splits = _splits(data)
-    options = io.ReadOptions(request.units, request.crs, tuple(request.columns) if request.columns else None)
+    splits = _splits(request.data or data)
+    options = io.ReadOptions(request.units, request.crs, request.columns)
     asked = None if request.features is None else feature_names(request.features)
     sources = {
         split: [open_with(path, options, asked or ()) for path in expand(data / name for name in names)]
@@ -82,11 +82,13 @@ def derive_config(data: Path, request: Request, start: ModelCard | None) -> tupl
 
     classes, ignore = _classes(learnt, read["train"], summaries, field, request)
     benchmark = Benchmark(
-        data.resolve().stem or "data",
-        tuple(classes),
-        **splits,
+        name=(request.data or data).resolve().stem or "data",
+        classes=tuple(classes),
+        train=splits["train"],
+        val=splits["val"],
+        test=splits["test"],
         label_field=field,
-        ignore=tuple(ignore),  # type: ignore[arg-type]
+        ignore=tuple(ignore),
         **dataclasses.asdict(options),
     )
     grid = start.inputs.grid if start else choose_grid(read["train"], benchmark)
@@ -133,9 +135,10 @@ def _finish(config: Config, request: Request) -> Config:
 
 def _splits(data: Path) -> dict[str, tuple[str, ...]]:
     """Each split's folder. Without a training folder, the training files are all the others."""
-    if not data.is_dir():
-        problem = "--data takes a folder; put the file in one" if data.exists() else "no such folder"
-        raise UserError(f"{data}: {problem}. For a simulated street, run: jaxpc simulate street data/street")
+    if data.is_file():
+        return {"train": (data.name,), "val": (), "test": ()}
+    if not data.exists():
+        raise UserError(f"{data}: no such folder. For a simulated street, run: jaxpc simulate street {data}")
     below = list(expand([data]).values())
     tops = sorted({path.parts[0] for path in below})
     splits = {
@@ -186,7 +189,7 @@ def _classes(
         codes = " ".join(str(code) for code in loose if counts[code])
         raise UserError(
             f"{share:.0%} of the training points have no class (code {codes} in {field!r}). If they are "
-            'everything else in the scene, pass --background CODE to learn them as "other", or the model will '
-            f"give every point one of your classes. If they are just not labelled yet, pass --ignore {codes}"
+            'everything else in the scene, pass --background CODE to learn them as "other", or the model '
+            f"will give every point one of your classes. If they are just unlabelled, pass --ignore {codes}"
         )
     return classes, sorted({*ignored, *loose} - {UNLABELLED})

@@ -23,5 +23,5 @@ class Request:
     features: list[str] | None = None
     units: str | None = None
     crs: str | None = None
-    columns: list[str] | None = None
+    columns: tuple[str, ...] | None = None
     set: list[str] | None = None

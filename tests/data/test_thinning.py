@@ -84,7 +84,7 @@ def test_a_cover_leaves_no_point_out(shape, cover):
     xyz = np.concatenate([clusters(rng, 3000, 15), mast, rng.uniform(-600, 600, (50, 3))])
     for place in places(thin(xyz), []):
         seen = np.zeros(len(place.window.points))
-        for view in cut_for(Blocks(shape, 64, 128, cover), 1.0).cover(place.window, place.tile.points):
+        for view in cut_for(Blocks(shape, 128, 64, cover), 1.0).cover(place.window, place.tile.points):
             assert len(np.unique(view.found.rows)) == len(view.found.rows) <= 128
             seen[view.found.rows] += view.weights
         assert (seen[: len(place.own)] > 0).all()

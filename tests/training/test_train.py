@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from jaxpc import checkpoints
-from jaxpc.training import loop
-from jaxpc.training.logs import read_history
+from jaxpc.data.loader import Sampler
+from jaxpc.training.logs import Log, read_history
+from jaxpc.training.trainer import Trainer
 from tests.scenes import GROUND, POLE, TINY, scene, write
 
 
@@ -23,7 +24,7 @@ def scripted_validation(monkeypatch, scores):
         seen.append(jax.tree.leaves(jax.tree.map(np.array, variables)))
         return {"val_loss": 1.0, "val_miou": next(scores)}
 
-    monkeypatch.setattr(loop.Trainer, "validate", validate)
+    monkeypatch.setattr(Trainer, "validate", validate)
     return seen
 
 
@@ -38,7 +39,7 @@ def test_a_run_learns_and_records_it(run):
 
 def test_an_interrupted_run_resumes_to_the_same_weights(jaxpc, run, data, tmp_path, monkeypatch):
     command = ["train", "--data", data, "--workdir", "again", "--steps", 200, *TINY]
-    write_row = loop.Log.write
+    write_row = Log.write
 
     def interrupt(self, step, figures):
         write_row(self, step, figures)
@@ -46,7 +47,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(jaxpc, run, data, tmp_pa
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(loop.Log, "write", interrupt)
+        patch.setattr(Log, "write", interrupt)
         jaxpc(*command)
     jaxpc(*command)
     assert "resuming after step 80" in jaxpc.messages
@@ -73,13 +74,13 @@ def test_the_saved_plan_trains_through_a_curriculum_stops_early_and_keeps_the_be
 def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_its_checkpoint(
     refusal, data, tmp_path, monkeypatch
 ):
-    draw = loop.Sampler.__call__
+    draw = Sampler.__call__
 
     def poisoned(self, step):
         block, labels = draw(self, step)
         return block._replace(features=block.features * (np.nan if step == 30 else 1)), labels
 
-    monkeypatch.setattr(loop.Sampler, "__call__", poisoned)
+    monkeypatch.setattr(Sampler, "__call__", poisoned)
     assert "not finite by step 40" in refusal(
         "train", "--data", data, "--workdir", "run", "--steps", 100, *TINY
     )
@@ -91,7 +92,7 @@ def test_fine_tuning_keeps_the_backbone_and_validates_on_part_of_one_file(jaxpc,
     write(tmp_path / "one/tile.laz", points)
     options = ["--classes", f"ground={GROUND},upright=6+{POLE},cable=14", "--features", "none"]
     result = jaxpc(
-        "train", "--data", "one", "--workdir", "tuned", "--init-from", run, "--steps", 40, *options
+        "train", "--data", "one/tile.laz", "--workdir", "tuned", "--init-from", run, "--steps", 40, *options
     )
     assert "not the input layers" in jaxpc.messages
     assert "outputs for ground, cable. New classes: upright" in jaxpc.messages
