@@ -4,10 +4,7 @@ The split and the merging of its labels into RICO-3D's six classes are ours. The
 on the validation files for `--minutes 20` on two CPU cores.
 """
 
-import dataclasses
-
-from jaxpc import recipes
-from jaxpc.config import Benchmark, Config, PointClass
+from jaxpc.config import Augmentation, Benchmark, Blocks, Config, Inputs, Loss, Optimiser, PointClass, Recipe
 
 
 def parts(names: str) -> tuple[str, ...]:
@@ -34,5 +31,19 @@ def get_config() -> Config:
         how_to_get="Unpack the Oakland 3-D Point Cloud Dataset (Carnegie Mellon University) there. "
         "For a simulated street instead, run: jaxpc simulate street data/street",
     )
-    recipe = dataclasses.replace(recipes.corridor_net(grid=0.1, features=()), network="ga_attention")
+    recipe = Recipe(
+        network="ga_attention",
+        inputs=Inputs(grid=0.25, position="polar"),  # the scan has neither colour nor intensity
+        blocks=Blocks("nearest", points=2_048, cover=4),
+        batch=4,
+        epochs=200,
+        loss=Loss(cross_entropy=0.5, focal=0.3, lovasz=0.5),
+        optimiser=Optimiser(learning_rate=4e-3, weight_decay=0.05, warmup=0.05, clip=2.0),
+        augmentation=Augmentation(
+            rotate=True, scale=0.2, stretch=0.1, tilt=0.03, lift=2, jitter=0.15, thin=0.3
+        ),
+        balance=0.5,
+        class_weight_power=0.5,
+        select="miou",
+    )
     return Config(benchmark, recipe)

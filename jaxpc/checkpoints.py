@@ -14,7 +14,7 @@ import jax
 import orbax.checkpoint as ocp
 
 from jaxpc.atomic import atomic, refuse_existing
-from jaxpc.config import Config, record
+from jaxpc.config import Benchmark, Config, record
 from jaxpc.config_files import parse, read_tree, write_json
 from jaxpc.errors import UserError
 from jaxpc.formats import CHECKPOINTS, FORMAT_VERSION, MODEL_FILE, RUN_FILE, WEIGHTS
@@ -22,6 +22,7 @@ from jaxpc.model_card import ModelCard
 
 T = TypeVar("T")
 KEPT_CHECKPOINTS = 2
+_UNSAVED = "the checkpoint could not be saved"
 
 
 @record
@@ -31,6 +32,7 @@ class RunRecord:
     format_version: int
     request: dict[str, Any]  # the arguments, to tell a resume from a clash
     data: str
+    data_digest: str
     config: Config
     steps: int
     validate_every: int
@@ -51,7 +53,8 @@ class Checkpoints:
             best=ocp.args.StandardSave(best),
             progress=ocp.args.JsonSave(progress),
         )
-        self._manager.save(step, args=items, force=True)
+        with _explained(self._run, _UNSAVED):
+            self._manager.save(step, args=items, force=True)
 
     def restore(self, like: Any) -> tuple[Any, Any, dict[str, Any]] | None:
         """The newest state, shaped `like` this one, with its best weights and progress."""
@@ -62,13 +65,14 @@ class Checkpoints:
             best=ocp.args.StandardRestore(),
             progress=ocp.args.JsonRestore(),
         )
-        with _reading(self._run):
+        with _explained(self._run):
             saved = self._manager.restore(step, args=items)
         return saved["state"], saved["best"], saved["progress"]
 
     def close(self) -> None:
         """Wait for the last save."""
-        self._manager.close()
+        with _explained(self._run, _UNSAVED):
+            self._manager.close()
 
 
 def read_run(folder: Path) -> RunRecord | None:
@@ -91,7 +95,7 @@ def read_model(folder: Path) -> tuple[ModelCard, Any]:
     else:
         problem = f"it has no {RUN_FILE} or {MODEL_FILE}" if folder.is_dir() else "no such folder"
         raise UserError(f"{folder} is not a run or an exported model: {problem}")
-    with _reading(weights), ocp.Checkpointer(ocp.StandardCheckpointHandler()) as checkpointer:
+    with _explained(weights), _checkpointer() as checkpointer:
         return card, checkpointer.restore(weights.resolve())
 
 
@@ -103,11 +107,22 @@ def export(run: Path, folder: Path, overwrite: bool = False) -> None:
         refuse_existing(folder, overwrite)
         if folder.is_file() or {path.name for path in folder.iterdir()} - {MODEL_FILE, WEIGHTS}:
             raise UserError(f"{folder} is more than an exported model, so it is left alone")
-    # A model is made to be shared, and the held-out rectangles would tell where the survey was.
-    card = dataclasses.replace(card, benchmark=dataclasses.replace(card.benchmark, holdout=()))
-    with atomic(folder) as partial, ocp.Checkpointer(ocp.StandardCheckpointHandler()) as checkpointer:
+    card = dataclasses.replace(card, benchmark=_shareable(card.benchmark))
+    with atomic(folder) as partial, _explained(folder, _UNSAVED), _checkpointer() as checkpointer:
         write_json(partial / MODEL_FILE, card)
         checkpointer.save((partial / WEIGHTS).resolve(), variables)
+
+
+def _checkpointer() -> ocp.Checkpointer:
+    return ocp.Checkpointer(ocp.StandardCheckpointHandler())
+
+
+def _shareable(benchmark: Benchmark) -> Benchmark:
+    """Without what would tell where a private survey is: held-out rectangles, and the names of its files."""
+    if benchmark.how_to_get:
+        return dataclasses.replace(benchmark, holdout=())
+    val, test = ((split,) if getattr(benchmark, split) else () for split in ("val", "test"))
+    return dataclasses.replace(benchmark, name="survey", train=("train",), val=val, test=test, holdout=())
 
 
 def _read_versioned(kind: type[T], path: Path) -> T:
@@ -119,9 +134,9 @@ def _read_versioned(kind: type[T], path: Path) -> T:
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def _explained(path: Path, problem: str = "the checkpoint is damaged or incomplete") -> Iterator[None]:
     try:
         yield
     except Exception as error:  # Orbax and TensorStore raise many kinds
         cause = str(error).partition("\n")[0][:200]
-        raise UserError(f"{path}: the checkpoint is damaged or incomplete ({cause})") from error
+        raise UserError(f"{path}: {problem} ({cause})") from error

@@ -3,14 +3,13 @@
 import argparse
 import json
 import math
-import signal
 import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
-from jaxpc.allocator import keep_freed_memory
+from jaxpc import process
 from jaxpc.errors import UserError, explain
 
 if TYPE_CHECKING:
@@ -26,19 +25,22 @@ def run(
 ) -> None:
     """Parse `argv` and call `command`. A user's mistake ends in one line and a non-zero exit."""
     arguments = parser.parse_args(argv)
-    keep_freed_memory()
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch is cleaned up
+    process.keep_freed_memory()
+    process.allow_open_files()
     try:
-        command(arguments)
+        with process.interruptible():
+            command(arguments)
     except (UserError, OSError) as error:
         sys.exit(f"{parser.prog}: error: {error}")
     except ValidationError as error:
         sys.exit(f"{parser.prog}: error: {explain(error)}")
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "RESOURCE_EXHAUSTED" not in str(error):  # as XLA puts it
+            raise
+        sys.exit(f"{parser.prog}: error: out of memory. In training, try a lower --set recipe.batch=...")
     except KeyboardInterrupt:
         print(f"{parser.prog}: interrupted", file=sys.stderr)
         sys.exit(130)
-    finally:
-        signal.signal(signal.SIGTERM, before)
 
 
 def new_parser(name: str, description: str | None) -> argparse.ArgumentParser:

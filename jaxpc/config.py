@@ -19,7 +19,6 @@ BlockPoints = Annotated[int, Field(ge=64, le=2**20)]
 
 MAX_CLASSES = 1000
 TILE = 512  # grid steps along the side of a tile, the unit in which surveys are thinned and held
-COLOUR = ("red", "green", "blue")
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
@@ -70,6 +69,12 @@ class Benchmark:
 
     def __post_init__(self) -> None:
         check_distinct(self.classes)
+
+    def read_with(self, **given: Any) -> "Benchmark":
+        """The same benchmark with those of the `given` fields that are not None."""
+        return dataclasses.replace(
+            self, **{name: value for name, value in given.items() if value is not None}
+        )
 
     def ignoring(self, codes: Iterable[int]) -> "Benchmark":
         return dataclasses.replace(self, ignore=tuple(sorted({*self.ignore, *codes})))
@@ -124,7 +129,6 @@ class Loss:
     cross_entropy: NonNegativeFloat = 1.0
     focal: NonNegativeFloat = 0.0
     lovasz: NonNegativeFloat = 0.0
-    soft_iou: NonNegativeFloat = 0.0
 
 
 @record

@@ -78,19 +78,27 @@ def _eval(arguments: argparse.Namespace) -> None:
 
 def _score_model(arguments: argparse.Namespace) -> "Evaluation":
     from jaxpc.checkpoints import read_run
-    from jaxpc.inference.evaluation import choose_parts, evaluate
+    from jaxpc.inference.evaluation import evaluate, named_parts, own_split, split_parts
     from jaxpc.inference.model import load
 
-    model = load(arguments.model)
-    changes = {
-        name: value
-        for name in ("label_field", "units", "crs", "columns")
-        if (value := getattr(arguments, name))
-    }
-    benchmark = dataclasses.replace(model.card.benchmark, **changes).ignoring(arguments.ignore)
-    run = read_run(arguments.model)
-    names = arguments.data or [Path(run.data) if run else Path("data", benchmark.name)]
-    return evaluate(model, choose_parts(benchmark, names, arguments.split), benchmark, arguments.scratch)
+    model, run, names = load(arguments.model), read_run(arguments.model), arguments.data
+    benchmark = model.card.benchmark.ignoring(arguments.ignore)
+    if not names:
+        data = Path(run.data) if run else Path("data", benchmark.name)
+        if not data.is_dir():
+            raise UserError(
+                f"{data}: no such folder; name the files to score with --data. {benchmark.how_to_get}"
+            )
+        parts = split_parts(benchmark, data, arguments.split or ("test" if benchmark.test else "val"))
+    elif len(names) == 1 and (split := own_split(benchmark, Path(names[0]), arguments.split)):
+        parts = split_parts(benchmark, Path(names[0]), split)
+    else:  # other files are in their own units, whatever the training files were said to be in
+        parts, benchmark = (
+            named_parts(names, arguments.split),
+            dataclasses.replace(benchmark, units=None, crs=None),
+        )
+    benchmark = benchmark.read_with(**dataclasses.asdict(cli.reading_options(arguments)))
+    return evaluate(model, parts, benchmark, arguments.label_field, arguments.scratch)
 
 
 def _compare(arguments: argparse.Namespace) -> "Evaluation":

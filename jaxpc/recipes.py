@@ -4,7 +4,7 @@ from jaxpc.config import Augmentation, Blocks, Inputs, Loss, Optimiser, Recipe, 
 from jaxpc.errors import UserError
 
 DEFAULT_NETWORK = "corridor_net"
-CORRIDOR_NET_LARGE = {"widths": (64, 128, 256, 384), "depths": (2, 4, 4, 4), "head_width": 96}
+CORRIDOR_NET_LARGE = {"widths": (64, 96, 160, 256), "depths": (2, 2, 4, 2), "head_width": 64}
 
 
 def ga_attention(grid: float, features: tuple[str, ...]) -> Recipe:
@@ -33,20 +33,21 @@ def corridor_net(grid: float, features: tuple[str, ...], large: bool = False) ->
     return Recipe(
         network="corridor_net",
         inputs=Inputs(grid, features, position="height"),
-        blocks=Blocks("nearest", points=4_096, cover=3),
-        batch=32 if large else 4,
         settings=dict(CORRIDOR_NET_LARGE) if large else {},
-        epochs=100,
-        loss=Loss(cross_entropy=1.0, soft_iou=1.0),
-        optimiser=Optimiser(learning_rate=6e-3, weight_decay=0.05, warmup=0.05, clip=2.0),
+        blocks=Blocks("nearest", points=4_096 if large else 2_048, cover=3),
+        batch=32 if large else 8,
+        epochs=200,
+        loss=Loss(cross_entropy=1.0, lovasz=1.0),
+        optimiser=Optimiser(learning_rate=6e-3, weight_decay=0.2, warmup=0.05, clip=2.0),
         augmentation=Augmentation(
             rotate=True,
-            scale=0.2,
-            stretch=0.1,
+            scale=0.25,
+            stretch=0.12,
             tilt=0.03,
             lift=2,
             jitter=0.15,
-            thin=0.3,
+            thin=0.4,
+            paste=0.15,
             feature_noise=0.2,
             feature_dropout=0.2,
         ),

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from jaxpc.allocator import keep_freed_memory
+from jaxpc.process import keep_freed_memory
 
 PARTS = ("surveys", "primitives", "networks")
 

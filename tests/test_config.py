@@ -23,9 +23,9 @@ def test_rico_is_the_papers_recipe(jaxpc):
         (p.steps, p.blocks.size, p.blocks.points, dataclasses.astuple(p.loss)) for p in phases(recipe, 750)
     ]
     assert stages == [
-        (range(40), 3, 4096, (1, 0, 0, 0)),
-        (range(40, 60), 5, 8192, (0.5, 0.3, 0.2, 0)),
-        (range(60, 750), 10, 12288, (0.5, 0.3, 0.2, 0)),
+        (range(40), 3, 4096, (1, 0, 0)),
+        (range(40, 60), 5, 8192, (0.5, 0.3, 0.2)),
+        (range(60, 750), 10, 12288, (0.5, 0.3, 0.2)),
     ]
     assert (recipe.batch, recipe.patience, recipe.select, recipe.inputs.channels) == (16, 100, "loss", 7)
     assert dataclasses.astuple(recipe.optimiser) == (1e-3, 1e-4, 0, None)

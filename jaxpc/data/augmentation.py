@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from jaxpc.config import COLOUR, Augmentation
+from jaxpc.config import Augmentation
 from jaxpc.data.tiles import FEATURES
+from jaxpc.io.names import COLOURS
 
 
 def augment(
@@ -24,7 +25,7 @@ def augment(
     points[:, 2] += rng.normal() * settings.lift
 
     features = points[:, FEATURES:]
-    colour = [column for column, name in enumerate(names) if name in COLOUR]
+    colour = [column for column, name in enumerate(names) if name in COLOURS]
     for columns in [colour, *([column] for column in range(len(names)) if column not in colour)]:
         change = rng.uniform(-1, 1) + rng.uniform(-0.3, 0.3, len(columns))
         changed = features[:, columns] * (1 + change * settings.feature_noise).astype(np.float32)

@@ -15,7 +15,7 @@ _MOST_SQUARES = 2**22  # beyond these, density is that of the points read so far
 def file_facts(path: Path, options: io.ReadOptions, field: str | None) -> dict[str, Any]:
     """Lengths are in metres. Density is over the square metres that hold a point."""
     source = io.open_points(path, options)
-    field = source.resolve(field) if field else None
+    field = source.resolve(field) if field else source.note.labels and source.find(source.note.labels)
     if not field and set(LABEL_FIELDS) & set(source.fields):
         field = label_fields([source])[0]
     summary = Summary(source, field, {})

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxpc.config import COLOUR, record
+from jaxpc.config import record
 from jaxpc.console import say
 from jaxpc.data.summary import Summary
 from jaxpc.errors import UserError
+from jaxpc.io.names import COLOURS, canonical_names
 
 SAME_SCALE = 4.0  # intensities within this factor of the training data's are taken as they are
 
@@ -34,7 +35,7 @@ class FeatureScaler(NamedTuple):
         scaled = np.empty((count, len(self.ranges)), np.float32)
         for column, each, gain in zip(scaled.T, self.ranges, self.gains, strict=True):
             values = fields[each.name] * np.float32(gain)
-            if each.name in COLOUR:
+            if each.name in COLOURS:
                 values = np.floor(values + 1e-3)  # the high byte, whether the factor was 256 or 257
             values = (values - each.low) / (each.high - each.low)
             column[:] = np.where(np.isfinite(values), values.clip(0, 1), 0.5)
@@ -43,8 +44,8 @@ class FeatureScaler(NamedTuple):
 
 def feature_names(typed: Iterable[str]) -> tuple[str, ...]:
     """Field names, with `rgb` and its synonyms spelt out."""
-    names = (name.lower().removeprefix("scalar_") for name in typed if name != "none")
-    spelt = (COLOUR if name in ("rgb", "color", "colour") else (name,) for name in names)
+    names = (canonical_names([name])[0] for name in typed if name != "none")
+    spelt = (COLOURS if name in ("rgb", "color", "colour") else (name,) for name in names)
     return tuple(dict.fromkeys(field for fields in spelt for field in fields))
 
 
@@ -60,7 +61,7 @@ def fit_ranges(summaries: Sequence[Summary], names: Sequence[str]) -> tuple[Feat
     for name in names:
         for summary in summaries:
             _require(summary, name)
-        if name in COLOUR:
+        if name in COLOURS:
             ranges.append(FeatureRange(name, 0, 255, 0))
             continue
         files = [summary.statistics[name] for summary in summaries]
@@ -80,7 +81,7 @@ def feature_scaler(summary: Summary, ranges: Sequence[FeatureRange]) -> FeatureS
     for each in ranges:
         gain = 1.0
         _require(summary, each.name)
-        if each.name in COLOUR:
+        if each.name in COLOURS:
             brightest = max(summary.statistics[name].high for name in _siblings(summary, each.name))
             gain = 255.0 if brightest <= 1 else 1.0 if brightest <= 255 else 1 / 256
         elif each.name == "intensity" and summary.usable:
@@ -101,10 +102,10 @@ def _intensity_gain(rms: float, wanted: float) -> float:
 
 
 def _siblings(summary: Summary, name: str) -> list[str]:
-    return [each for each in COLOUR if each in summary.statistics] if name in COLOUR else [name]
+    return [each for each in COLOURS if each in summary.statistics] if name in COLOURS else [name]
 
 
 def _require(summary: Summary, name: str) -> None:
     if summary.usable and is_blank(summary, name):
-        feature = "colour" if name in COLOUR else name
+        feature = "colour" if name in COLOURS else name
         raise UserError(f"{summary.source.path}: the model needs {feature}, which is zero on every point")

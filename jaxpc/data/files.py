@@ -1,6 +1,8 @@
 """Which point files a user or a benchmark means."""
 
 import glob
+import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -13,28 +15,34 @@ _SIDECARS = (".txt", ".csv")  # beside other point files, these are as often not
 
 
 def files_in(folder: Path, skipping: Path | None = None) -> list[Path]:
-    """The point files in and below `folder`, except hidden ones and those in its subfolder `skipping`."""
-    files = sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in io.SUFFIXES
-        and path.is_file()
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-    )
-    if skipping and folder.resolve() in (skipped := skipping.resolve()).parents:
-        files = [path for path in files if not path.resolve().is_relative_to(skipped)]
+    """The point files in and below `folder`, except hidden ones and those in a subfolder `skipping`."""
+    files, seen = [], {folder.resolve(), *([skipping.resolve()] if skipping else [])}
+    for parent, folders, names in os.walk(folder, onerror=_raise, followlinks=True):
+        fresh = {Path(parent, name).resolve(): name for name in folders if not name.startswith(".")}
+        folders[:] = [name for target, name in fresh.items() if target not in seen]
+        seen.update(fresh)
+        paths = (Path(parent, name) for name in names if not name.startswith("."))
+        files += [path for path in paths if path.suffix.lower() in io.SUFFIXES]
     if all(path.suffix.lower() in _SIDECARS for path in files):
-        return files
-    return [path for path in files if path.suffix.lower() not in _SIDECARS or _holds_points(path)]
+        return sorted(files)
+    return sorted(path for path in files if path.suffix.lower() not in _SIDECARS or not _is_note(path))
 
 
-def _holds_points(path: Path) -> bool:
+def _raise(error: OSError) -> None:
+    raise error
+
+
+def _is_note(path: Path) -> bool:
+    """Whether a text file is unreadable as points and largely words. One of numbers is a bad point file."""
     try:
         io.open_points(path)
-    except UserError as error:
-        say(f"left out, as it is not a point file: {error}")
-        return False
-    return True
+    except UserError:
+        with path.open("rb") as file:
+            start = file.read(4096)
+        if len(re.findall(b"[A-Za-z]", start)) > len(start) / 4:
+            say(f"{path}: left out, as it holds no points")
+            return True
+    return False
 
 
 def expand(names: Iterable[str | Path], skipping: Path | None = None) -> dict[Path, Path]:
@@ -57,11 +65,16 @@ def expand(names: Iterable[str | Path], skipping: Path | None = None) -> dict[Pa
 def split_files(benchmark: Benchmark, data: Path, split: str) -> list[Path]:
     """The files of one split, or an error that names all that are missing."""
     paths = [data / name for name in getattr(benchmark, split)]
-    if missing := [str(path.relative_to(data)) for path in paths if not path.exists()]:
+    if missing := [name_in(data, path) for path in paths if not path.exists()]:
         listed = ", ".join(missing[:20]) + (f" and {len(missing) - 20} more" if len(missing) > 20 else "")
         problem = f"{data} lacks {listed}" if data.is_dir() else f"{data}: no such folder"
         raise UserError(f"{problem}. {benchmark.how_to_get}".strip())
     return list(expand(paths))
+
+
+def name_in(data: Path, path: Path) -> str:
+    """What a benchmark calls a file: its path below `data`, if it is there."""
+    return (path.relative_to(data) if path.is_relative_to(data) else path).as_posix()
 
 
 def read_options(benchmark: Benchmark) -> io.ReadOptions:

@@ -60,5 +60,9 @@ def unpack(voxels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return cell, np.stack([x, y, (voxels & (1 << _HEIGHT_BITS) - 1) - (1 << (_HEIGHT_BITS - 1))], 1)
 
 
+def cell_of(keys: np.ndarray) -> np.ndarray:
+    return keys // (CELL * CELL << _HEIGHT_BITS + CLASS_BITS)
+
+
 def class_of(keys: np.ndarray) -> np.ndarray:
     return (keys & (1 << CLASS_BITS) - 1) - 1

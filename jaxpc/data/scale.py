@@ -17,7 +17,7 @@ from jaxpc.data.labels import class_of_code, label_codes, look_up
 from jaxpc.data.summary import Summary, read
 
 GRIDS = [round(step * 10.0**power, 4) for power in range(-3, 1) for step in (1, 1.5, 2, 3, 5, 7)]
-STREET_GRID = 0.15
+STREET_GRID = 0.2
 SPARSE = 0.8  # a grid that keeps this share of the points is hardly thinning them
 COST_OF_HALVING = 0.035  # the mIoU that a grid half the size must win back
 _FILES, _POINTS = 8, 100_000  # sampled, and from each

@@ -58,17 +58,14 @@ class Store:
                     _build(partial, summaries, classes, ranges, step, len(benchmark.classes))
         return cls(folder, len(ranges), len(benchmark.classes), step)
 
-    def split(self, regions: Sequence[tuple[int, Region]]) -> tuple["Store", "Store"]:
-        """Views of the cells outside and inside `regions`, each of which comes with its file's number."""
-        held = np.zeros_like(self._visible)
-        for file, region in regions:
-            for number in np.flatnonzero(self.tiles["place"][:, 0] == file).tolist():
-                held[number] |= inside(region, self.cell_centres(number))
-        rest, part = copy.copy(self), copy.copy(self)
-        rest._visible, part._visible = ~held, held
-        rest.__dict__.pop("tile_counts", None)
-        part.__dict__.pop("tile_counts", None)
-        return rest, part
+    def view(self, regions: Sequence[Sequence[Region]], within: bool) -> "Store":
+        """The same store with only the cells that are within, or outside, each file's `regions`."""
+        view = copy.copy(self)
+        view.__dict__.pop("tile_counts", None)
+        files = self.tiles["place"][:, 0]
+        cells = [inside(regions[file], self.cell_centres(number)) for number, file in enumerate(files)]
+        view._visible = np.array(cells) == within
+        return view
 
     def cell_centres(self, number: int) -> np.ndarray:
         """[CELLS * CELLS, 2] in metres."""
@@ -111,9 +108,11 @@ class Store:
         return Window.of(self.points, (tile[0], tile[1]), ranges), self.points[row, :3].astype(np.float64)
 
 
-def inside(region: Region, xy: np.ndarray) -> np.ndarray:
-    x, y = xy[:, 0], xy[:, 1]
-    return (x >= region.west) & (x < region.east) & (y >= region.south) & (y < region.north)
+def inside(regions: Sequence[Region], xy: np.ndarray) -> np.ndarray:
+    x, y, found = xy[:, 0], xy[:, 1], np.zeros(len(xy), bool)
+    for region in regions:
+        found |= (x >= region.west) & (x < region.east) & (y >= region.south) & (y < region.north)
+    return found
 
 
 _TILE = np.dtype(

@@ -15,8 +15,9 @@ from jaxpc.console import progress
 from jaxpc.data.labels import label_codes
 from jaxpc.data.prefetch import prefetch
 from jaxpc.errors import UserError
+from jaxpc.process import stop_if_interrupted
 
-LOWEST_KEPT = 1024  # coordinates on each axis, from which the grid's origin is chosen
+LOWEST_KEPT = 1024  # coordinates on each axis, at each end: enough to tell strays from the scan
 
 
 class Source(Protocol):
@@ -68,7 +69,7 @@ class Summary:
     points: int = 0
     usable: int = 0
     lowest: np.ndarray = field(default_factory=lambda: np.empty((3, 0)))  # [3, LOWEST_KEPT], sorted
-    high: np.ndarray = field(default_factory=lambda: np.full(3, -np.inf))
+    highest: np.ndarray = field(default_factory=lambda: np.empty((3, 0)))  # the same, of their negatives
     millimetres: np.ndarray = field(default_factory=lambda: np.zeros(3, np.int64))  # summed, wrapping
     labels: Counter[int] = field(default_factory=Counter)
 
@@ -81,6 +82,10 @@ class Summary:
         return self.lowest.min(1, initial=np.inf)
 
     @property
+    def high(self) -> np.ndarray:
+        return -self.highest.min(1, initial=np.inf)
+
+    @property
     def fingerprint(self) -> str:
         """Equal for files of the same points, whatever their format, order and labels."""
         return hashlib.sha256(np.append(self.millimetres, self.usable).tobytes()).hexdigest()[:16]
@@ -90,9 +95,7 @@ class Summary:
         axes = np.ascontiguousarray(chunk.xyz[keep].T)
         self.points += len(chunk.xyz)
         self.usable += axes.shape[1]
-        self.high = np.maximum(self.high, axes.max(1, initial=-np.inf))
-        low = np.partition(axes, LOWEST_KEPT)[:, :LOWEST_KEPT] if axes.shape[1] > LOWEST_KEPT else axes
-        self.lowest = np.sort(np.hstack([self.lowest, low]))[:, :LOWEST_KEPT]
+        self.lowest, self.highest = _lowest(self.lowest, axes), _lowest(self.highest, -axes)
         self.millimetres += np.rint(axes * 1000).astype(np.int64).sum(1)
         for name, statistics in self.statistics.items():
             statistics.add(chunk.fields[name][keep])
@@ -104,6 +107,11 @@ class Summary:
                     f"{self.source.path}: {self.label_field!r} has over {MAX_CLASSES} different values, "
                     "so it is no class label; name the right field with --label-field"
                 )
+
+
+def _lowest(kept: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    low = np.partition(axes, LOWEST_KEPT)[:, :LOWEST_KEPT] if axes.shape[1] > LOWEST_KEPT else axes
+    return np.sort(np.hstack([kept, low]))[:, :LOWEST_KEPT]
 
 
 def open_with(path: Path, options: io.ReadOptions, fields: Sequence[str]) -> io.PointFile:
@@ -125,5 +133,6 @@ def read(source: Source, fields: Sequence[str], doing: str) -> Iterator[io.Point
     """The chunks of a source, read ahead, under a progress bar."""
     with progress(f"{doing} {source.path.name}", source.count) as bar:
         for chunk in prefetch(source.chunks(fields)):
+            stop_if_interrupted()
             yield chunk
             bar.update(len(chunk.xyz))

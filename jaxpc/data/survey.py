@@ -1,18 +1,19 @@
 """Files as one survey: those that adjoin share a grid and lend each other their margins."""
 
-import functools
+import math
 from collections.abc import Callable, Container, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from jaxpc.config import TILE
-from jaxpc.data.grid import CELL, Grid, TileId
+from jaxpc.data.grid import CELL, CELLS, Grid, TileId, cell_of, lowest_of_bulk
 from jaxpc.data.summary import Summary
 from jaxpc.data.thinning import ThinnedFile
 from jaxpc.data.tiles import Tile, Window, cell_ranges
 
 MAX_OVERLAP = 0.3  # of the smaller extent; files that share more are other scans of the same ground
+_AROUND = [(dx, dy) for dx in (-1, 0, 1) for dy in (-1, 0, 1) if dx or dy]
 
 
 class Place(NamedTuple):
@@ -23,6 +24,10 @@ class Place(NamedTuple):
     window: Window  # whose first rows are the tile's
     own: np.ndarray  # which of the tile's points the file has a share in
 
+    def xyz(self, grid: Grid) -> np.ndarray:
+        """The tile's points in metres."""
+        return self.tile.points[:, :3] * np.float64(grid.step) + grid.corner(self.id)
+
 
 class Layout:
     """The grid of each file, the files it borrows from, and an order that keeps few of them open."""
@@ -31,6 +36,7 @@ class Layout:
         self.summaries = summaries
         self._low = np.array([each.low[:2] for each in summaries]).reshape(-1, 2)
         self._high = np.array([each.high[:2] for each in summaries]).reshape(-1, 2)
+        self._bulks = np.array([_bulk(each, step) for each in summaries]).reshape(-1, 2, 2)
         self._crs = np.array([each.source.crs or "" for each in summaries])
         self.grids: dict[int, Grid] = {}
         self.lenders: dict[int, list[int]] = {}
@@ -40,23 +46,27 @@ class Layout:
                 self._add_group(self._group(start, CELL * step), step)
 
     def thinned(
-        self, wanted: Container[int], thin: Callable[[int, Grid], ThinnedFile]
+        self, wanted: Container[int], thin: Callable[[int, Grid], ThinnedFile | None]
     ) -> Iterator[tuple[int, ThinnedFile, list[ThinnedFile]]]:
-        """Each wanted file with its lenders. A file is thinned once, and dropped after its last use."""
+        """Each wanted file with its lenders. A file is thinned once, and dropped after its last use.
+
+        One for which `thin` gives None is passed over.
+        """
         order = [file for file in self.order if file in wanted]
         last_use = {other: file for file in order for other in (file, *self.lenders[file])}
-        held: dict[int, ThinnedFile] = {}
+        held: dict[int, ThinnedFile | None] = {}
         for file in order:
             for other in {file, *self.lenders[file]} - set(held):
                 held[other] = thin(other, self.grids[other])
-            yield file, held[file], [held[other] for other in self.lenders[file]]
+            if own := held[file]:
+                yield file, own, [lender for other in self.lenders[file] if (lender := held[other])]
             held = {other: thinned for other, thinned in held.items() if last_use[other] != file}
 
     def _add_group(self, group: set[int], step: float) -> None:
         grid = Grid.around([self.summaries[file] for file in group], step)
         for file in group:
             self.grids[file] = grid
-            self.lenders[file] = [other for other in self._near(file, 2 * TILE * step) if other in group]
+            self.lenders[file] = [other for other in self._near(file, 1.5 * TILE * step) if other in group]
         members = list(group)
         along = np.argmax(np.ptp(self._low[members], axis=0)) if len(group) > 1 else 0
         self.order += sorted(members, key=lambda file: (self._low[file, along], file))
@@ -73,33 +83,46 @@ class Layout:
         """The other files within `gap` metres that lie beside this one rather than over it."""
         if not self.summaries[file].usable:
             return []
-        shared = np.minimum(self._high, self._high[file]) - np.maximum(self._low, self._low[file])
-        areas = (self._high - self._low).clip(0).prod(1)
-        beside = shared.clip(0).prod(1) <= MAX_OVERLAP * np.minimum(areas, areas[file])
-        return np.flatnonzero((shared > -gap).all(1) & beside & (self._crs == self._crs[file])).tolist()
+        near = (np.minimum(self._high, self._high[file]) - np.maximum(self._low, self._low[file]) > -gap).all(
+            1
+        )
+        low, high = self._bulks[:, 0], self._bulks[:, 1]
+        shared = (np.minimum(high, high[file]) - np.maximum(low, low[file])).clip(0).prod(1)
+        areas = (high - low).clip(0).prod(1)
+        found = (
+            near & (shared <= MAX_OVERLAP * np.minimum(areas, areas[file])) & (self._crs == self._crs[file])
+        )
+        return [other for other in np.flatnonzero(found).tolist() if other != file]
 
 
-def places(own: ThinnedFile, lenders: Sequence[ThinnedFile]) -> Iterator[Place]:
-    """Every tile in which `own` has points."""
+def _bulk(summary: Summary, step: float) -> np.ndarray:
+    """The low and high corners of a file in plan, strays among the outermost twentieth aside."""
+    if not summary.usable:
+        return np.zeros((2, 2))
+    ends = np.stack([summary.lowest, summary.highest])[:, :2, : summary.usable // 20 + 1] / step
+    return np.apply_along_axis(lowest_of_bulk, -1, ends) * [[step], [-step]]
 
-    @functools.lru_cache(12)
-    def merged(place: TileId) -> Tile | None:
-        return Tile.merge(run for file in (own, *lenders) for run in file.records(place))
+
+def places(own: ThinnedFile, lenders: Sequence[ThinnedFile], margin: float) -> Iterator[Place]:
+    """Every tile in which `own` has points, with `margin` grid steps of the tiles around it."""
+    row, column = np.divmod(np.arange(CELLS * CELLS), CELLS)
+    width = math.ceil(margin / CELL)
+
+    def merged(place: TileId, dx: int, dy: int) -> Tile | None:
+        x, y = column + dx * CELLS, row + dy * CELLS
+        wanted = (np.minimum(x, y) >= -width) & (np.maximum(x, y) < CELLS + width)
+        runs = (run for file in (own, *lenders) for run in file.records((place[0] + dx, place[1] + dy)))
+        return Tile.merge(run.subset(wanted[cell_of(run.keys)]) for run in runs)
 
     for place in own.tiles:
-        tile = merged(place)
+        tile = merged(place, 0, 0)
         assert tile is not None
         mine = np.full(len(tile.points), not lenders)
         for run in own.records(place) if lenders else ():
             mine[tile.rows(run)] = True
-        yield Place(place, tile, _window(place, merged), mine)
-
-
-def _window(centre: TileId, merged: Callable[[TileId], Tile | None]) -> Window:
-    tables, ranges, rows = [], {}, 0
-    for place in [(centre[0] + dx, centre[1] + dy) for dx in (0, -1, 1) for dy in (0, -1, 1)]:
-        if (tile := merged(place)) is not None:
-            tables.append(tile.points)
-            ranges[place] = cell_ranges(tile.cells + rows)
-            rows += len(tile.points)
-    return Window.of(np.concatenate(tables), centre, ranges.get)
+        tables, ranges = [tile.points], {place: cell_ranges(tile.cells)}
+        for dx, dy in _AROUND:
+            if (other := merged(place, dx, dy)) is not None:
+                ranges[place[0] + dx, place[1] + dy] = cell_ranges(other.cells + sum(map(len, tables)))
+                tables.append(other.points)
+        yield Place(place, tile, Window.of(np.concatenate(tables), place, ranges.get), mine)

@@ -30,6 +30,9 @@ class Records(NamedTuple):
     keys: np.ndarray  # [R], see grid.py
     sums: np.ndarray  # [R, 4 + F]: the number of points, then their positions and features in LEVELS
 
+    def subset(self, keep: np.ndarray) -> "Records":
+        return self if keep.all() else Records(self.keys[keep], self.sums.compress(keep, 0))
+
 
 class _Chunk(NamedTuple):
     """Where one chunk lies in the scratch file: its records, their results, each point's record."""

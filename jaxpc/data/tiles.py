@@ -32,7 +32,7 @@ class Tile(NamedTuple):
             fresh += len(run.keys)
             if fresh > max(_MERGE_AT, len(waiting[0].keys)):
                 waiting, fresh = [_sum_equal(waiting)], 0
-        if not waiting:
+        if not any(len(run.keys) for run in waiting):
             return None
         keys, sums = _sum_equal(waiting)
         voxels, means, labels = _average_voxels(keys >> CLASS_BITS, class_of(keys), sums)

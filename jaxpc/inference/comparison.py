@@ -9,6 +9,7 @@ import numpy as np
 from jaxpc import io, metrics
 from jaxpc.block import UNLABELLED
 from jaxpc.config import MAX_CLASSES, PointClass
+from jaxpc.console import say
 from jaxpc.data.classes import label_fields, name_classes, only_label_field, parse_classes, unlabelled_codes
 from jaxpc.data.files import expand
 from jaxpc.data.labels import class_index, label_codes, look_up
@@ -32,7 +33,8 @@ def compare(
     pairs = _pair(truth, predicted)
     truths, guesses = ([io.open_points(path, options) for path in side] for side in (pairs, pairs.values()))
     true_field = truths[0].resolve(fields[0]) if fields[0] else only_label_field(truths)
-    guess_field = guesses[0].resolve(fields[1]) if fields[1] else _predicted_field(guesses)
+    guess_field = guesses[0].resolve(fields[1] or guesses[0].note.labels or label_fields(guesses)[0])
+    say(f"scoring the predicted {guess_field!r} against the true {true_field!r}")
 
     counts: Counter[tuple[int, int]] = Counter()
     drawn = np.empty((0, 5))
@@ -69,12 +71,6 @@ def compare(
     }
     sample = sample_of(truths[0].path.name, [drawn[drawn[:, 4] != UNLABELLED]])
     return Evaluation({**scores, "trained_on": "unknown"}, facts, sample)
-
-
-def _predicted_field(files: Sequence[io.PointFile]) -> str:
-    """Where `predict` puts labels: `classification`, unless a code in a LAS file's legend is too large."""
-    wide = files[0].is_las and max(files[0].legend, default=0) > 255
-    return "label" if wide else label_fields(files)[0]
 
 
 def _pair(truth: str, predicted: str) -> dict[Path, Path]:

@@ -1,6 +1,5 @@
 """Score a model on labelled files, on every original point."""
 
-import dataclasses
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,12 +8,12 @@ import numpy as np
 
 from jaxpc import io, metrics
 from jaxpc.config import Benchmark, PointClass, Region
+from jaxpc.console import say
 from jaxpc.data.features import feature_scaler
 from jaxpc.data.files import expand, read_options, split_files
 from jaxpc.data.grid import Grid, class_of
 from jaxpc.data.labels import class_of_code
 from jaxpc.data.prefetch import prefetch
-from jaxpc.data.store import inside
 from jaxpc.data.summary import Summary, open_with, summarise
 from jaxpc.data.survey import Layout
 from jaxpc.data.thinning import ThinnedFile
@@ -24,20 +23,28 @@ from jaxpc.inference.model import Model
 from jaxpc.model_card import ModelCard
 from jaxpc.report.evaluation import SAMPLE_POINTS, Evaluation, listed, sample_of
 
-Parts = dict[Path, Sequence[Region] | None]  # files, each with the rectangles that count or None for all
+Parts = dict[Path, Sequence[Region]]  # files, each with the rectangles that count, if not all of it does
 
 
-def choose_parts(benchmark: Benchmark, names: Sequence[str | Path], split: str | None) -> Parts:
-    """One split of a data set's folder, or else just the files that are named."""
-    data = Path(names[0])
-    if len(names) > 1 or (not data.is_dir() and isinstance(names[0], str)):
-        return dict.fromkeys(expand(names))
-    own = benchmark.train + benchmark.val + benchmark.test
-    if not data.is_dir() or any((data / name).exists() for name in own):
-        return split_parts(benchmark, data, split or ("test" if benchmark.test else "val"))
-    if (data / (split or "test")).is_dir():
-        return dict.fromkeys(expand([data / (split or "test")]))
-    return dict.fromkeys(expand([data]))
+def own_split(benchmark: Benchmark, data: Path, split: str | None) -> str | None:
+    """The split to score if `data` is laid out as the model's own data set was, and otherwise None."""
+    split = split or ("test" if benchmark.test or (data / "test").is_dir() else "val")
+    names = getattr(benchmark, split) or [region.file for region in benchmark.holdout if split == "val"]
+    present = [(data / name).exists() for name in names]
+    # Part of a published data set is an incomplete download; part of a user's is a name in common.
+    return split if any(present) and (all(present) or benchmark.how_to_get) else None
+
+
+def named_parts(names: Sequence[str], split: str | None) -> Parts:
+    """The files that are named, or a split's folder inside the one folder that is."""
+    inner = Path(names[0], split or "test")
+    if len(names) == 1 and inner.is_dir():
+        return dict.fromkeys(expand([inner]), ())
+    if split:
+        raise UserError(
+            f"--split {split}: {names[0]} has neither a {split} folder nor this model's {split} files"
+        )
+    return dict.fromkeys(expand(names), ())
 
 
 def split_parts(benchmark: Benchmark, data: Path, split: str) -> Parts:
@@ -46,21 +53,22 @@ def split_parts(benchmark: Benchmark, data: Path, split: str) -> Parts:
         return {data / file: [each for each in benchmark.holdout if each.file == file] for file in files}
     if not getattr(benchmark, split):
         raise UserError(f"this model has no {split} files in {data}; name the files to score with --data")
-    return dict.fromkeys(split_files(benchmark, data, split))
+    return dict.fromkeys(split_files(benchmark, data, split), ())
 
 
 def evaluate(
     model: Model,
     parts: Parts,
     benchmark: Benchmark,
+    label_field: str | None = None,
     scratch: Path | None = None,
 ) -> Evaluation:
-    """`benchmark` is the model's own, or a copy that reads labels otherwise."""
+    """`benchmark` is the model's own, or a copy that reads files otherwise."""
     card, features = model.card, model.card.inputs.features
     sources = [open_with(path, read_options(benchmark), features) for path in parts]
-    readings = [_reading(source, benchmark) for source in sources]
+    readings = [_reading(source, benchmark, label_field) for source in sources]
     summaries = [
-        summarise(source, features, source.resolve(reading.label_field))
+        summarise(source, features, reading.label_field)
         for source, reading in zip(sources, readings, strict=True)
     ]
     classes = [
@@ -83,44 +91,37 @@ def evaluate(
         Layout(summaries, card.inputs.grid).thinned(range(len(parts)), thin)
     ):
         drawn: list[np.ndarray] = []
-        for place, results in model.label_tiles(thinned, lenders):
-            xyz = place.tile.points[:, :3] * np.float64(thinned.grid.step) + thinned.grid.corner(place.id)
-            counted = place.own
-            if (rectangles := regions[file]) is not None:
-                counted = counted & np.any([inside(region, xyz) for region in rectangles], axis=0)
+        for place, results in model.label_tiles(thinned, lenders, regions[file]):
             for run in thinned.records(place.id):
                 rows = place.tile.rows(run)
-                weights = run.sums[:, 0] * counted[rows]
-                confusion += metrics.confusion_matrix(
-                    class_of(run.keys), results["label"][rows], len(confusion), weights
-                )
+                truth, points = class_of(run.keys), run.sums[:, 0] * place.own[rows]
+                confusion += metrics.confusion_matrix(truth, results["label"][rows], len(confusion), points)
             if sample is None and sum(map(len, drawn)) < SAMPLE_POINTS:
-                drawn.append(np.column_stack([xyz, place.tile.points[:, LABEL], results["label"]])[counted])
+                columns = place.xyz(thinned.grid), place.tile.points[:, LABEL], results["label"]
+                drawn.append(np.column_stack(columns)[place.own])
         sample = sample or sample_of(sources[file].path.name, drawn)
     scores = metrics.scores(confusion, card.names)
     facts = {"network": card.network, "files": listed(list(parts))}
     return Evaluation({**scores, "trained_on": _trained_on(card, summaries, regions)}, facts, sample)
 
 
-def _reading(source: io.PointFile, benchmark: Benchmark) -> Benchmark:
-    """How a file is labelled: as the benchmark's own are, or else with the codes that `predict` writes."""
-    try:
-        source.resolve(benchmark.label_field)
-    except UserError:
-        if "classification" not in source.fields:
-            raise
+def _reading(source: io.PointFile, benchmark: Benchmark, field: str | None) -> Benchmark:
+    """How a file is labelled: as the benchmark's own are, or in `classification` as `predict` would."""
+    if not field and not source.find(benchmark.label_field) and "classification" in source.fields:
+        say(f"{source.path} has no {benchmark.label_field!r}, so its `classification` is taken as the truth")
+        field = "classification"
+    field = source.resolve(field or benchmark.label_field)
+    if field == "classification" and source.find(benchmark.label_field) != field:
         classes = tuple(PointClass(each.name, each.code) for each in benchmark.classes)
-        own = dataclasses.replace(
-            benchmark, classes=classes, label_field="classification", ignore_others=False
-        )
-        return own.ignoring({0} - {each.code for each in classes})
-    return benchmark
+        benchmark = benchmark.read_with(classes=classes, ignore_others=False)
+        benchmark = benchmark.ignoring({0} - {each.code for each in classes})
+    return benchmark.read_with(label_field=field)
 
 
 def _trained_on(card: ModelCard, summaries: Sequence[Summary], regions: Sequence[object]) -> str:
     """Whether the model has seen these files: "all", "some", "validation" or "none"."""
     prints = [summary.fingerprint for summary in summaries]
-    trained = [each in card.trained_on and part is None for each, part in zip(prints, regions, strict=True)]
+    trained = [each in card.trained_on and not part for each, part in zip(prints, regions, strict=True)]
     if any(trained):
         return "all" if all(trained) else "some"
     return "validation" if set(prints) & {*card.validated_on, *card.trained_on} else "none"

@@ -3,6 +3,7 @@
 import dataclasses
 import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from jaxpc.data.thinning import RESULT, ThinnedFile
 from jaxpc.errors import UserError
 from jaxpc.inference.model import Model
 from jaxpc.inference.outputs import Journal, Outputs
+from jaxpc.process import stop_if_interrupted
 
 
 @dataclass
@@ -30,6 +32,15 @@ class Outcome:
     failed: dict[str, str] = field(default_factory=dict)
     points: int = 0
     replaced: int = 0  # existing labels that changed
+
+    @contextmanager
+    def noting_failure(self, path: Path) -> Iterator[None]:
+        try:
+            yield
+        except UserError as error:
+            self.failed[str(path)] = str(error)
+        except OSError as error:
+            self.failed[str(path)] = f"{path}: {error}"
 
 
 def label_files(
@@ -41,6 +52,8 @@ def label_files(
     scratch: Path | None = None,
 ) -> Outcome:
     """Label every input. One that fails is listed in the outcome and does not stop the rest."""
+    if scratch and not scratch.is_dir():
+        raise UserError(f"--scratch {scratch}: no such folder")
     outcome = Outcome()
     features = model.card.inputs.features
     journal = Journal(outputs, repr((model.digest, reading, dataclasses.astuple(writing))))
@@ -48,7 +61,7 @@ def label_files(
     sources: dict[Path, io.PointFile] = {}
     pending: set[Path] = set()
     for path, output in outputs.files.items():
-        try:
+        with outcome.noting_failure(path):
             sources[path] = open_with(path, reading, features)
             if not overwrite and journal.is_current(path):
                 outcome.skipped.append(str(output))
@@ -56,8 +69,6 @@ def label_files(
             refuse_existing(output, overwrite)
             io.check_output(sources[path], output, writing)
             pending.add(path)
-        except (UserError, OSError) as error:
-            outcome.failed[str(path)] = str(error)
     if not pending:
         return outcome
 
@@ -65,36 +76,35 @@ def label_files(
     summaries: list[Summary] = []
     scalers: list[FeatureScaler] = []
     for path, source in sources.items():
-        try:
+        with outcome.noting_failure(path):
             summary = summarise(source, features)
             scalers.append(feature_scaler(summary, model.card.feature_ranges))
             summaries.append(summary)
-        except (UserError, OSError) as error:
-            outcome.failed[str(path)] = str(error)
     wanted = {file for file, summary in enumerate(summaries) if summary.source.path in pending}
     if not wanted:
         return outcome
     outputs.folder.mkdir(parents=True, exist_ok=True)
     remove_partials(outputs.files.values())
 
-    def thin(file: int, grid: Grid) -> ThinnedFile:
-        space = tempfile.TemporaryFile(dir=scratch or outputs.folder)  # noqa: SIM115
-        return ThinnedFile(summaries[file], grid, scalers[file], {}, space)
+    def thin(file: int, grid: Grid) -> ThinnedFile | None:
+        with outcome.noting_failure(summaries[file].source.path):
+            space = tempfile.TemporaryFile(dir=scratch or outputs.folder)  # noqa: SIM115
+            return ThinnedFile(summaries[file], grid, scalers[file], {}, space)
+        return None
 
     def labelled() -> Iterator[ThinnedFile]:
         for _, thinned, lenders in prefetch(Layout(summaries, model.card.inputs.grid).thinned(wanted, thin)):
-            model.label(thinned, lenders)
-            yield thinned
+            with outcome.noting_failure(thinned.summary.source.path):
+                model.label(thinned, lenders)
+                yield thinned
 
     def write(thinned: ThinnedFile) -> None:
         path = thinned.summary.source.path
-        try:
+        with outcome.noting_failure(path):
             outcome.replaced += _write(model, thinned, sources[path], outputs.files[path], writing)
             journal.add(path)
             outcome.written.append(str(outputs.files[path]))
             outcome.points += thinned.summary.points
-        except (UserError, OSError) as error:
-            outcome.failed[str(path)] = str(error)
 
     with progress("files", len(wanted), "files", shown=len(wanted) > 1) as bar:
         for _ in map_ahead(write, labelled(), threads=1):
@@ -109,6 +119,7 @@ def _write(
     with progress(f"writing {output.name}", thinned.summary.points) as bar:
 
         def take(count: int) -> tuple[np.ndarray, np.ndarray]:
+            stop_if_interrupted()
             part = results.take(count)
             if len(part) < count:
                 raise UserError(f"{source.path} changed while it was being labelled")

@@ -14,10 +14,12 @@ from numpy.typing import ArrayLike
 
 from jaxpc import checkpoints, models, runtime
 from jaxpc.block import Block
+from jaxpc.config import Region
 from jaxpc.console import progress
 from jaxpc.data.arrays import ArraySource
 from jaxpc.data.features import feature_scaler
 from jaxpc.data.grid import Grid
+from jaxpc.data.store import inside
 from jaxpc.data.summary import summarise
 from jaxpc.data.survey import Place, places
 from jaxpc.data.thinning import ThinnedFile
@@ -62,11 +64,17 @@ class Model:
             thinned.keep_results(place.id, (results.take(place.tile.rows(run)) for run in runs))
 
     def label_tiles(
-        self, thinned: ThinnedFile, lenders: Sequence[ThinnedFile] = ()
+        self, thinned: ThinnedFile, lenders: Sequence[ThinnedFile] = (), regions: Sequence[Region] = ()
     ) -> Iterator[tuple[Place, np.ndarray]]:
-        """Each tile of a thinned file, with a `thinning.RESULT` for each of its points."""
+        """Each tile of a thinned file, with a `thinning.RESULT` for each of its points.
+
+        Given `regions`, only the points inside them count as the file's own.
+        """
+        tiles = places(thinned, lenders, margin=self.card.blocks.side(thinned.grid.step) / 2)
+        if regions:
+            tiles = (each._replace(own=each.own & inside(regions, each.xyz(thinned.grid))) for each in tiles)
         with progress(f"labelling {thinned.summary.source.path.name}", thinned.summary.usable) as bar:
-            for place, results in vote(places(thinned, lenders), self.card, self._probabilities, self._batch):
+            for place, results in vote(tiles, self.card, self._probabilities, self._batch):
                 yield place, results
                 bar.update(thinned.tile_points[place.id])
 

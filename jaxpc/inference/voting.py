@@ -43,7 +43,7 @@ def vote(
 def _ballots(places: Iterable[Place], card: ModelCard) -> Iterator[_Ballot]:
     cut = cut_for(card.blocks, card.inputs.grid)
     for place in places:
-        for view in cut.cover(place.window, place.tile.points):
+        for view in cut.cover(place.window, place.tile.points) if place.own.any() else ():
             rows = view.found.rows
             if place.own[rows[rows < len(place.own)]].any():
                 level_floor(view.found.points)

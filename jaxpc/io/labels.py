@@ -48,7 +48,7 @@ class LabelPlan:
         if self.confidence:
             self.dtypes[self.confidence] = np.dtype(np.float32)
         self.reads = [name for name in dict.fromkeys([self.field, self.kept_from]) if name in source.fields]
-        self.note = replace(source.note, legend=options.legend, confidence=self.confidence)
+        self.note = replace(source.note, legend=options.legend, confidence=self.confidence, labels=self.field)
 
     def stored_name(self, name: str) -> str:
         """How to spell a column that is new to the file."""

@@ -14,6 +14,7 @@ _CRS_PIECE = 200  # some PLY readers fail on long comments
 class Note:
     legend: Mapping[int, str] = field(default_factory=dict)
     confidence: str | None = None  # the field that holds our confidence
+    labels: str | None = None  # and the one that holds our labels
     frame: Frame = field(default_factory=Frame)  # where the format has no place of its own for it
 
     def lines(self) -> list[bytes]:
@@ -22,6 +23,8 @@ class Note:
         ]
         if self.confidence:
             entries.append(("confidence", self.confidence))
+        if self.labels:
+            entries.append(("labels", self.labels))
         if self.frame.horizontal or self.frame.vertical:
             entries.append(("units", self.frame.to_metres[1:]))
         crs = self.frame.crs or ""
@@ -30,7 +33,7 @@ class Note:
 
     @staticmethod
     def parse(lines: Iterable[bytes]) -> "Note":
-        legend, confidence, crs, units = {}, None, "", Frame()
+        legend, confidence, labels, crs, units = {}, None, None, "", Frame()
         try:
             for line in lines:
                 key, _, value = line.partition(b" ")
@@ -39,6 +42,8 @@ class Note:
                     legend[int(code)] = str(name)
                 elif key == b"confidence":
                     confidence = str(json.loads(value))
+                elif key == b"labels":
+                    labels = str(json.loads(value))
                 elif key == b"crs":
                     crs += json.loads(value)
                 elif key == b"units":
@@ -47,4 +52,4 @@ class Note:
         except (ValueError, TypeError, OverflowError):
             raise Unusable("the legend that jaxpc stored in it is damaged") from None
         placed = frame_of_crs(crs) if crs else Frame()
-        return Note(legend, confidence, replace(units | placed, unprojected=placed.unprojected))
+        return Note(legend, confidence, labels, replace(units | placed, unprojected=placed.unprojected))

@@ -27,6 +27,10 @@ class Level(NamedTuple):
         """The same level with only the first `k` neighbours."""
         return self._replace(neighbours=jax.tree.map(lambda x: x[..., :k], self.neighbours))
 
+    def index_or_self(self) -> Array:
+        """The neighbours' indices, with the point itself standing in for any that are missing."""
+        return jnp.where(self.neighbours.mask, self.neighbours.index, jnp.arange(self.xyz.shape[1])[:, None])
+
     def relative_positions(self) -> Array:
         """[p_i, p_j, p_i - p_j, distance] for each edge: [B, N, K, 10]."""
         other = gather(self.xyz, self.neighbours.index)
@@ -40,6 +44,14 @@ class Level(NamedTuple):
             return ops.interpolate(points, values, queries, count=count, query_count=query_count)
 
         return jax.vmap(one)(coarse.xyz, features, self.xyz, coarse.size, self.size)
+
+    def copy_nearest(self, coarse: "Level", features: Array) -> Array:
+        """The same, from each point's one nearest."""
+
+        def one(points: Array, queries: Array, count: Array, query_count: Array) -> Array:
+            return ops.knn(points, 1, count=count, queries=queries, query_count=query_count).index[:, 0]
+
+        return gather(features, jax.vmap(one)(coarse.xyz, self.xyz, coarse.size, self.size))
 
 
 def length(offset: Array) -> Array:

@@ -1,23 +1,30 @@
 """A benchmark's training and validation files, made ready to draw blocks from."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from jaxpc import io
-from jaxpc.config import Benchmark, Config
+from jaxpc.config import Benchmark, Config, Region
 from jaxpc.data.features import FeatureRange
-from jaxpc.data.files import read_options, split_files
+from jaxpc.data.files import name_in, read_options, split_files
 from jaxpc.data.store import Store
 from jaxpc.data.summary import Summary, open_with, summarise
 from jaxpc.errors import UserError
-from jaxpc.training.holdout import choose_holdout
+from jaxpc.training.holdout import ENOUGH_FILES, choose_holdout
 
 
 class Files(NamedTuple):
     train: list[Summary]
     val: list[Summary]
+
+    @property
+    def digest(self) -> str:
+        """Changes when points or labels do."""
+        contents = [[(each.fingerprint, sorted(each.labels.items())) for each in split] for split in self]
+        return hashlib.sha256(repr(contents).encode()).hexdigest()
 
 
 class Dataset(NamedTuple):
@@ -54,18 +61,26 @@ def prepare_dataset(
     train = _store(config, files.train, ranges, cache)
     if files.val:
         return config, Dataset(train, _store(config, files.val, ranges, cache))
-    numbers = {summary.source.path: number for number, summary in enumerate(files.train)}
+    names = [name_in(data, each.source.path) for each in files.train]
     if not config.benchmark.holdout:
-        holdout = choose_holdout(
-            train, [each.source.path.relative_to(data).as_posix() for each in files.train]
-        )
-        config = replace(config, benchmark=replace(config.benchmark, holdout=holdout))
+        config = replace(config, benchmark=replace(config.benchmark, holdout=choose_holdout(train, names)))
+    held: list[list[Region]] = [[] for _ in names]
     for region in config.benchmark.holdout:
-        if data / region.file not in numbers:
+        if region.file not in names:
             raise UserError(f"benchmark.holdout names {region.file}, which is not a training file in {data}")
-    parts = train.split([(numbers[data / region.file], region) for region in config.benchmark.holdout])
+        held[names.index(region.file)].append(region)
+    parts = train.view(_also_elsewhere(held, files.train), within=False), train.view(held, within=True)
     if not all(part.tile_counts.any() for part in parts):
         raise UserError(
             f"{data}: too few labelled points to both train and validate on; add validation files"
         )
     return config, Dataset(*parts)
+
+
+def _also_elsewhere(held: list[list[Region]], files: Sequence[Summary]) -> list[list[Region]]:
+    """Held-out ground is also kept from a copy of its file and, among few files, from a second pass."""
+    places = [(len(files) < ENOUGH_FILES and each.source.crs) or each.fingerprint for each in files]
+    shared: dict[str, list[Region]] = {place: [] for place in places}
+    for place, regions in zip(places, held, strict=True):
+        shared[place] += regions
+    return [shared[place] for place in places]

@@ -43,7 +43,7 @@ def train(request: Request, workdir: Path | None, overwrite: bool, started: floa
     if request.init_from and run.resolve() == request.init_from.resolve():
         raise UserError(f"{run} is the model to start from; choose another --workdir")
     identity = _identity(request, given, data)
-    if data.is_file() and not given:
+    if data.is_file():
         data = data.parent
 
     with folder.claim(run):
@@ -52,11 +52,11 @@ def train(request: Request, workdir: Path | None, overwrite: bool, started: floa
         ranges = fit_ranges(files.train, config.recipe.inputs.features)
         config, dataset = prepare_dataset(config, data, files, ranges, run / folder.STORE)
         card = ModelCard.of(config, ranges, *_fingerprints(files, start_card))
-        if record and (card.trained_on, card.validated_on) != (
-            record.model.trained_on,
-            record.model.validated_on,
-        ):
-            raise UserError(f"the files in {data} have changed since {run} began; choose another --workdir")
+        if record and files.digest != record.data_digest:
+            raise UserError(
+                f"the points or labels in {data} have changed since {run} began. Choose another --workdir, "
+                "or pass --overwrite to start again"
+            )
 
         trainer = Trainer(config, dataset)
         variables = models.initialise(trainer.network, card.inputs.channels, config.seed)
@@ -66,7 +66,9 @@ def train(request: Request, workdir: Path | None, overwrite: bool, started: floa
             variables = transfer(start.card, start.variables, config, trainer.network, variables)
         if not record:
             steps, interval = _length(request, trainer, variables, started)
-            record = RunRecord(FORMAT_VERSION, identity, str(data.resolve()), config, steps, interval, card)
+            record = RunRecord(
+                FORMAT_VERSION, identity, str(data.resolve()), files.digest, config, steps, interval, card
+            )
             folder.begin(run, record)
         say(f"training for {record.steps:,} steps; the plan is saved as {run / folder.CONFIG}")
         done = fit(trainer, variables, run, record.steps, record.validate_every)
@@ -113,8 +115,9 @@ def _length(request: Request, trainer: Trainer, variables: Any, started: float) 
 def _report(run: Path, data: Path, facts: dict[str, str]) -> dict[str, Any]:
     model = load(run)
     benchmark = model.card.benchmark
-    scores, _, sample = evaluate(model, split_parts(benchmark, data, "val"), benchmark, run)
-    facts["scores"] = "every validation point: not trained on, but used to choose the checkpoint"
+    evaluation = evaluate(model, split_parts(benchmark, data, "val"), benchmark, scratch=run)
+    scores, _, sample = evaluation
+    facts["scores"] = f"On every validation point. {evaluation.caveat}"
     write_report(
         run / folder.REPORT,
         title=run.resolve().name,
@@ -123,7 +126,7 @@ def _report(run: Path, data: Path, facts: dict[str, str]) -> dict[str, Any]:
         history=read_history(run),
         sample=sample,
     )
-    say(f"{metrics.score_table(scores)}\nScored on {facts['scores']}.\nReport: {run / folder.REPORT}")
+    say(f"{metrics.score_table(scores)}\n{facts['scores']}\nReport: {run / folder.REPORT}")
     return scores
 
 

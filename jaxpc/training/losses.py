@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxpc.config import Loss
+from jaxpc.ops.sorting import argsort
 from jaxpc.runtime import BATCH_AXIS, sharing_batch, sum_over_devices
 
 FOCAL_POWER = 2
@@ -23,7 +24,7 @@ def segmentation_loss(logits: Array, labels: Array, terms: Loss, weights: Array)
     log_p = jax.nn.log_softmax(logits.reshape(-1, logits.shape[-1]).astype(jnp.float32))
     truth = jax.nn.one_hot(labels.ravel(), logits.shape[-1])
     total = terms.cross_entropy * cross_entropy(log_p, truth, weights)
-    for weight, term in [(terms.focal, focal), (terms.lovasz, lovasz), (terms.soft_iou, soft_iou)]:
+    for weight, term in [(terms.focal, focal), (terms.lovasz, lovasz)]:
         if weight:
             total += weight * term(log_p, truth)
     return total
@@ -38,13 +39,6 @@ def focal(log_p: Array, truth: Array) -> Array:
     return _ratio(-((1 - jnp.exp(log_right)) ** FOCAL_POWER * log_right).sum(), truth.sum())
 
 
-def soft_iou(log_p: Array, truth: Array) -> Array:
-    """One minus IoU with probabilities for counts, averaged over the classes present."""
-    p = jnp.exp(log_p) * truth.sum(1, keepdims=True)
-    hits, predicted, actual = sum_over_devices(jnp.stack([p * truth, p, truth]).sum(1))
-    return _mean_over_present(1 - hits / jnp.maximum(predicted + actual - hits, 1e-6), actual)
-
-
 def lovasz(log_p: Array, truth: Array) -> Array:
     """Lovász-softmax (Berman et al., 2018), averaged over the classes present."""
     errors = (jnp.abs(truth - jnp.exp(log_p)) * truth.sum(1, keepdims=True)).T
@@ -57,12 +51,12 @@ def lovasz(log_p: Array, truth: Array) -> Array:
     else:
         slopes = _jaccard_slopes(*ranked)
     losses, actual = sum_over_devices(jnp.stack([(errors * slopes).sum(1), truth.sum(0)]))
-    return _mean_over_present(losses, actual)
+    return jnp.where(actual > 0, losses, 0).sum() / jnp.maximum((actual > 0).sum(), 1)
 
 
 def _jaccard_slopes(errors: Array, truth: Array) -> Array:
     """How much each point adds to its class's Jaccard loss as errors are counted from the largest: [C, P]."""
-    order = jnp.argsort(-errors)
+    order = argsort(-errors)
     truth = jnp.take_along_axis(truth, order, 1)
     actual, missed = truth.sum(1, keepdims=True), truth.cumsum(1)
     union = actual + jnp.arange(1, truth.shape[1] + 1) - missed
@@ -74,7 +68,3 @@ def _jaccard_slopes(errors: Array, truth: Array) -> Array:
 def _ratio(total: Array, weight: Array) -> Array:
     total, weight = sum_over_devices(jnp.stack([total, weight]))
     return total / jnp.maximum(weight, 1e-6)
-
-
-def _mean_over_present(losses: Array, actual: Array) -> Array:
-    return jnp.where(actual > 0, losses, 0).sum() / jnp.maximum((actual > 0).sum(), 1)

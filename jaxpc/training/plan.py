@@ -2,13 +2,12 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from jaxpc import io, recipes, runtime
 from jaxpc.block import UNLABELLED
-from jaxpc.config import COLOUR, Benchmark, Config, PointClass, Recipe
+from jaxpc.config import Benchmark, Config, PointClass, Recipe
 from jaxpc.config_files import override
 from jaxpc.data.classes import name_classes, only_label_field, parse_classes, unlabelled_codes
 from jaxpc.data.features import feature_names, is_blank
@@ -16,6 +15,7 @@ from jaxpc.data.files import expand
 from jaxpc.data.scale import choose_grid
 from jaxpc.data.summary import Summary, open_with, summarise
 from jaxpc.errors import UserError
+from jaxpc.io.names import COLOURS
 from jaxpc.model_card import ModelCard
 from jaxpc.training.dataset import Files
 from jaxpc.training.request import Request
@@ -35,15 +35,10 @@ def adapt_config(config: Config, request: Request, start: ModelCard | None) -> C
         raise UserError(
             "--background works without --config; in a config, list the codes in a class's `sources`"
         )
-    changes: dict[str, Any] = {
-        name: value
-        for name in ("label_field", "units", "crs", "columns")
-        if (value := getattr(request, name))
-    }
-    benchmark, recipe = config.benchmark, config.recipe
-    if request.classes:
-        changes["classes"] = parse_classes(request.classes)
-    benchmark = dataclasses.replace(benchmark, **changes).ignoring(request.ignore or ())
+    classes, recipe = parse_classes(request.classes) if request.classes else None, config.recipe
+    benchmark = config.benchmark.ignoring(request.ignore or ()).read_with(
+        classes=classes, label_field=request.label_field, **dataclasses.asdict(_reading(request))
+    )
     features = recipe.inputs.features if request.features is None else feature_names(request.features)
     recipe = dataclasses.replace(recipe, inputs=dataclasses.replace(recipe.inputs, features=features))
     return _finish(Config(benchmark, _choose_recipe(recipe, request, start), config.seed), request)
@@ -52,7 +47,7 @@ def adapt_config(config: Config, request: Request, start: ModelCard | None) -> C
 def derive_config(data: Path, request: Request, start: ModelCard | None) -> tuple[Config, Files]:
     """Work out the label field, classes, features and scale from the files in `data`."""
     splits = _splits(request.data or data)
-    options = io.ReadOptions(request.units, request.crs, request.columns)
+    options = _reading(request)
     asked = None if request.features is None else feature_names(request.features)
     sources = {
         split: [open_with(path, options, asked or ()) for path in expand(data / name for name in names)]
@@ -62,7 +57,7 @@ def derive_config(data: Path, request: Request, start: ModelCard | None) -> tupl
     field = learnt[0].resolve(request.label_field) if request.label_field else only_label_field(learnt)
     if asked and field in asked:
         raise UserError(f"--features: {field} is the label itself")
-    groups = [COLOUR, ("intensity",)] if asked is None else []
+    groups = [COLOURS, ("intensity",)] if asked is None else []
     shared = [
         name for group in groups if all(set(group) <= set(each.fields) for each in every) for name in group
     ]
@@ -80,7 +75,9 @@ def derive_config(data: Path, request: Request, start: ModelCard | None) -> tupl
         raise UserError(f"{data}: the training files hold no points")
     features = asked or tuple(name for name in shared if not any(is_blank(each, name) for each in summaries))
 
-    classes, ignore = _classes(learnt, read["train"], summaries, field, request)
+    classes, ignore = _classes(
+        learnt, read["train"], summaries, field, request, start.legend if start else learnt[0].legend
+    )
     benchmark = Benchmark(
         name=(request.data or data).resolve().stem or "data",
         classes=tuple(classes),
@@ -121,6 +118,10 @@ def _choose_recipe(recipe: Recipe, request: Request, start: ModelCard | None) ->
     return recipe
 
 
+def _reading(request: Request) -> io.ReadOptions:
+    return io.ReadOptions(request.units, request.crs, request.columns)
+
+
 def _ample(request: Request) -> bool:
     """Whether the device and the budget suit a network's large size."""
     if request.steps:
@@ -158,6 +159,7 @@ def _classes(
     every: Sequence[Summary],
     field: str,
     request: Request,
+    legend: Mapping[int, str],
 ) -> tuple[list[PointClass], list[int]]:
     """The classes, and the codes that are left out."""
     counts = sum((each.labels for each in train), Counter())
@@ -166,9 +168,7 @@ def _classes(
     if request.classes:
         classes = parse_classes(request.classes)
     else:
-        names = name_classes(
-            sorted(present - ignored - unlabelled - {request.background}), field, sources[0].legend
-        )
+        names = name_classes(sorted(present - ignored - unlabelled - {request.background}), field, legend)
         classes = [PointClass(name, code) for code, name in names.items()]
     listed = {code for each in classes for code in each.file_codes}
     loose = sorted((present | unlabelled) - listed - ignored)

@@ -39,4 +39,6 @@ def transfer(card: ModelCard, trained: Any, config: Config, network: nn.Module, 
         f"outputs for {', '.join(names[column] for column in known) or 'no class'}. "
         f"New classes: {', '.join(name for name in names if name not in card.names) or 'none'}"
     )
+    if dropped := [name for name in card.names if name not in names]:
+        say(f"the new model will not have {', '.join(dropped)}: its training files have no such class")
     return unflatten_dict(new)

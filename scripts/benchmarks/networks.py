@@ -15,18 +15,19 @@ import jax
 import numpy as np
 
 from jaxpc import io, models, recipes, runtime
-from jaxpc.config import COLOUR, Benchmark, PointClass, Recipe
+from jaxpc.config import Benchmark, PointClass, Recipe
 from jaxpc.data.features import fit_ranges
 from jaxpc.data.loader import Sampler
 from jaxpc.data.store import Store
 from jaxpc.data.summary import summarise
 from jaxpc.inference.predictor import predictor
+from jaxpc.io.names import COLOURS
 from jaxpc.simulation import STREET_CLASSES, street
 from jaxpc.training.step import Stepper
 
-FEATURES = (*COLOUR, "intensity")
+FEATURES = (*COLOURS, "intensity")
 CLASSES = tuple(PointClass(name, code) for code, name in STREET_CLASSES.items())
-# What jaxpc.allocator does for us, so that the peer has it too.
+# What jaxpc.process does for us, so that the peer has it too.
 KEEP_MEMORY = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
 
 

@@ -22,8 +22,8 @@ with laspy.open(sys.argv[1]) as source, laspy.open(sys.argv[2], "w", header=sour
 PREPARE_STORE = """
 import sys
 from pathlib import Path
-from jaxpc import allocator
-allocator.keep_freed_memory()
+from jaxpc import process
+process.keep_freed_memory()
 from jaxpc import config_files, io, model_card
 from jaxpc.data import store, summary
 card = config_files.read_json(model_card.ModelCard, Path(sys.argv[1], "model.json"))

@@ -52,7 +52,7 @@ def test_strays_do_not_take_over_the_samples(tmp_path):
 
 
 def test_the_held_out_part_is_apart_and_has_every_class(store):
-    train, val = store.split([(0, region) for region in choose_holdout(store, ["a.laz"])])
+    train, val = (store.view([choose_holdout(store, ["a.laz"])], within) for within in (False, True))
     np.testing.assert_array_equal(train.tile_counts + val.tile_counts, store.tile_counts)
     np.testing.assert_allclose(val.tile_counts.sum(0) / store.tile_counts.sum(0), 0.15, atol=0.06)
     rng = np.random.default_rng(0)

@@ -38,10 +38,10 @@ def test_thinning_equals_a_dictionary_of_voxels(seed, monkeypatch):
     xyz, labels = clusters(rng, 3000, 3), rng.integers(-1, 3, 3000)
     members = {}
     for row, voxel in enumerate(np.floor(xyz).tolist()):
-        members.setdefault(tuple(voxel), []).append(row)
+        members.setdefault(tuple(voxel), [], margin=90).append(row)
 
     thinned = thin(xyz, labels)
-    for place in places(thinned, []):
+    for place in places(thinned, [], margin=90):
         for point in place.tile.points.astype(float):
             position = point[:3] + thinned.grid.corner(place.id)
             rows = members.pop(tuple(np.floor(position)))
@@ -55,7 +55,7 @@ def test_results_return_to_their_own_points():
     xyz = clusters(np.random.default_rng(0), 3000, 3)
     xyz[5] = np.nan
     thinned = thin(xyz)
-    for place in places(thinned, []):
+    for place in places(thinned, [], margin=90):
         results = np.zeros(len(place.own), RESULT)
         results["label"] = np.floor(place.tile.points[:, 0])
         thinned.keep_results(place.id, (results[place.tile.rows(run)] for run in thinned.records(place.id)))
@@ -67,7 +67,7 @@ def test_results_return_to_their_own_points():
 def test_searches_in_plan_equal_brute_force_across_tile_borders(seed):
     rng = np.random.default_rng(seed)
     xyz = np.unique(np.floor(rng.normal(0, [150, 40, 0], (4000, 3))), axis=0) + 0.5
-    window = next(place for place in places(thin(xyz), []) if place.id == (0, 0)).window
+    window = next(place for place in places(thin(xyz), [], margin=90) if place.id == (0, 0)).window
     for centre in rng.uniform(0, [200, 100, 0], (10, 3)):
         offsets = xyz[:, :2] - centre[:2]
         assert len(window.square(centre, 90).rows) == (np.abs(offsets) <= 45).all(1).sum()
@@ -82,7 +82,7 @@ def test_a_cover_leaves_no_point_out(shape, cover):
     rng = np.random.default_rng(0)
     mast = np.column_stack([np.full((400, 2), 77.5), np.arange(400)])  # more than a block in one column
     xyz = np.concatenate([clusters(rng, 3000, 15), mast, rng.uniform(-600, 600, (50, 3))])
-    for place in places(thin(xyz), []):
+    for place in places(thin(xyz), [], margin=90):
         seen = np.zeros(len(place.window.points))
         for view in cut_for(Blocks(shape, 128, 64, cover), 1.0).cover(place.window, place.tile.points):
             assert len(np.unique(view.found.rows)) == len(view.found.rows) <= 128

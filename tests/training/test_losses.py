@@ -9,7 +9,7 @@ from jaxpc.runtime import BATCH_AXIS
 from jaxpc.training.losses import class_weights, segmentation_loss
 
 WEIGHTS = np.float32([1, 2, 3, 4])
-EVERY_TERM = Loss(1, 1, 1, 1)
+EVERY_TERM = Loss(1, 1, 1)
 loss = jax.jit(segmentation_loss, static_argnums=2)
 
 
@@ -29,14 +29,13 @@ def test_cross_entropy_and_focal_equal_their_formulas(seed):
     assert loss(logits, labels, Loss(0, focal=1), WEIGHTS) == pytest.approx(expected, rel=1e-5)
 
 
-@pytest.mark.parametrize("terms", [Loss(0, lovasz=1), Loss(0, soft_iou=1)])
 @pytest.mark.parametrize("seed", range(4))
-def test_iou_losses_equal_the_jaccard_loss_on_hard_predictions(seed, terms):
+def test_lovasz_equals_the_jaccard_loss_on_hard_predictions(seed):
     logits, labels = example(seed)
     predicted, truth = logits.argmax(-1)[labels >= 0], labels[labels >= 0]
     jaccard = [1 - np.mean((predicted == truth)[(predicted == c) | (truth == c)]) for c in range(3)]
     hard = 100 * np.eye(4, dtype=np.float32)[logits.argmax(-1)]
-    assert loss(hard, labels, terms, WEIGHTS) == pytest.approx(np.mean(jaccard), rel=1e-5)
+    assert loss(hard, labels, Loss(0, lovasz=1), WEIGHTS) == pytest.approx(np.mean(jaccard), rel=1e-5)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -1,0 +1,59 @@
+"""Settings of the whole process, which only the commands make."""
+
+import ctypes
+import platform
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # from malloc.h
+_OPEN_FILES = 10_240  # the most that macOS grants
+_interrupted = threading.Event()
+
+
+def keep_freed_memory() -> None:
+    """Call this before threads start.
+
+    XLA's CPU runtime allocates a step's whole workspace anew on every call. glibc hands blocks of
+    that size straight back to the kernel, which then faults every page in again.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_ARENA_MAX, 1)  # threads' own arenas cannot hold more than 64 MB in one piece
+        mallopt(_MMAP_MAX, 0)
+        mallopt(_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def allow_open_files() -> None:
+    """A folder of small tiles keeps a scratch file open for each of a few rows of them."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        most = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+        if 0 <= soft < most:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Make SIGTERM act as Ctrl-C does, and let both reach the threads that call `stop_if_interrupted`."""
+
+    def interrupt(*_: object) -> None:
+        _interrupted.set()
+        raise KeyboardInterrupt
+
+    _interrupted.clear()
+    before = {number: signal.signal(number, interrupt) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def stop_if_interrupted() -> None:
+    if _interrupted.is_set():
+        raise KeyboardInterrupt
