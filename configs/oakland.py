@@ -1,10 +1,13 @@
 """GA-Attention on the Oakland 3-D scan (Munoz, Bagnell, Vandapel and Hebert, CVPR 2009), as published.
 
 The split and the merging of its labels into RICO-3D's six classes are ours. The recipe was tuned
-on the validation files for `--minutes 20` on two CPU cores.
+on the validation files for short budgets on a CPU.
 """
 
-from jaxpc.config import Augmentation, Benchmark, Blocks, Config, Inputs, Loss, Optimiser, PointClass, Recipe
+import dataclasses
+
+from jaxpc import recipes
+from jaxpc.config import Benchmark, Config, Inputs, PointClass
 
 
 def parts(names: str) -> tuple[str, ...]:
@@ -31,19 +34,11 @@ def get_config() -> Config:
         how_to_get="Unpack the Oakland 3-D Point Cloud Dataset (Carnegie Mellon University) there. "
         "For a simulated street instead, run: jaxpc simulate street data/street",
     )
-    recipe = Recipe(
+    recipe = dataclasses.replace(
+        recipes.corridor_net(grid=0.2, features=()),  # for its blocks, augmentation and optimiser
         network="ga_attention",
-        inputs=Inputs(grid=0.25, position="polar"),  # the scan has neither colour nor intensity
-        blocks=Blocks("nearest", points=2_048, cover=4),
+        settings={"absolute": 0.02},
+        inputs=Inputs(grid=0.2, position="polar"),  # the scan has neither colour nor intensity
         batch=4,
-        epochs=200,
-        loss=Loss(cross_entropy=0.5, focal=0.3, lovasz=0.5),
-        optimiser=Optimiser(learning_rate=4e-3, weight_decay=0.05, warmup=0.05, clip=2.0),
-        augmentation=Augmentation(
-            rotate=True, scale=0.2, stretch=0.1, tilt=0.03, lift=2, jitter=0.15, thin=0.3
-        ),
-        balance=0.5,
-        class_weight_power=0.5,
-        select="miou",
     )
     return Config(benchmark, recipe)

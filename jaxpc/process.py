@@ -45,11 +45,11 @@ def interruptible() -> Iterator[None]:
         _interrupted.set()
         raise KeyboardInterrupt
 
-    _interrupted.clear()
     before = {number: signal.signal(number, interrupt) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield
     finally:
+        _interrupted.clear()
         for number, handler in before.items():
             signal.signal(number, handler)
 

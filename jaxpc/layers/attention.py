@@ -17,11 +17,12 @@ class AttentivePooling(nn.Module):
     """y_i = sum_j softmax_j(W v_ij) * v_ij, with v_ij = [x_j, g_ij] and g an encoding of the edge."""
 
     encoding_width: int
+    absolute: float = 1.0
 
     @nn.compact
     def __call__(self, level: Level, x: Array, train: bool) -> Array:
         index, present = level.neighbours
-        positions = level.relative_positions()
+        positions = level.relative_positions(self.absolute)
         encoder = FoldedDenseNorm(self.encoding_width, name="position")(positions, present, train)
         width = x.shape[-1] + self.encoding_width
         score = self.param("score", initial_kernel, (width, width))

@@ -31,11 +31,11 @@ class Level(NamedTuple):
         """The neighbours' indices, with the point itself standing in for any that are missing."""
         return jnp.where(self.neighbours.mask, self.neighbours.index, jnp.arange(self.xyz.shape[1])[:, None])
 
-    def relative_positions(self) -> Array:
-        """[p_i, p_j, p_i - p_j, distance] for each edge: [B, N, K, 10]."""
+    def relative_positions(self, absolute: float = 1.0) -> Array:
+        """[p_i, p_j, p_i - p_j, distance] for each edge, the first two times `absolute`: [B, N, K, 10]."""
         other = gather(self.xyz, self.neighbours.index)
         own = jnp.broadcast_to(self.xyz[:, :, None], other.shape)
-        return jnp.concatenate([own, other, own - other, length(own - other)], -1)
+        return jnp.concatenate([absolute * own, absolute * other, own - other, length(own - other)], -1)
 
     def interpolate(self, coarse: "Level", features: Array) -> Array:
         """Carry the `features` of a coarser level to this one."""

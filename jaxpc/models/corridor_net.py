@@ -38,9 +38,9 @@ class Stage(nn.Module):
             hidden = nn.relu(Dense(2 * self.width)(x))
             return x + DenseNorm(self.width, False, BRANCH_SCALE)(hidden, real, train)
 
-        # How far the neighbours reach in learnt directions. Positions need more than half precision.
+        # How far the neighbours reach in learnt directions.
         axes = self.param("directions", nn.initializers.normal(0.5), (3, self.directions))
-        reach = soften(contrast(sum(level.xyz[..., a, None] * axes[a] for a in range(3)), index))
+        reach = soften(contrast(jnp.matmul(level.xyz, axes, precision="highest"), index))
         geometry = jnp.concatenate([reach, neighbourhood_shape(level.xyz, index)], -1)
         geometry = BatchNorm()(geometry, real, train).astype(x.dtype)
         x = Dense(self.width, False, name="geometry")(geometry) + Dense(self.width, False, name="features")(x)

@@ -16,10 +16,11 @@ from jaxpc.layers.padding import clear_padding, gather
 
 class AttentiveBlock(nn.Module):
     width: int
+    absolute: float
 
     @nn.compact
     def __call__(self, level: Level, x: Array, train: bool) -> Array:
-        pooled = AttentivePooling(self.width // 2, name="pooling")(level, x, train)
+        pooled = AttentivePooling(self.width // 2, self.absolute, name="pooling")(level, x, train)
         return nn.leaky_relu(DenseNorm(self.width, name="out")(pooled, level.real, train), SLOPE)
 
 
@@ -59,6 +60,9 @@ class GAAttention(nn.Module):
     encoder_neighbours: int = 16
     decoder_neighbours: int = 8
     temperature: float = 1.0
+    # Scales the absolute positions in each edge's encoding. A linear layer follows, so the network can
+    # express the same functions; but below 1 they no longer drown the offsets while it learns.
+    absolute: float = 1.0
     dtype: str = "float32"  # of features; geometry and statistics stay in float32
 
     @nn.compact
@@ -71,13 +75,13 @@ class GAAttention(nn.Module):
                 sampler = SaliencySampler(self.temperature, name=f"sampler_{depth - 1}")
                 xyz, count, x = sampler(*skips[-1], train)
             level = Level.search(xyz, count, self.encoder_neighbours)
-            x = AttentiveBlock(width, name=f"encoder_{depth}")(level, x, train)
+            x = AttentiveBlock(width, self.absolute, name=f"encoder_{depth}")(level, x, train)
             skips.append((level, x))
 
         for depth, (fine, skip) in reversed(list(enumerate(skips[:-1]))):
             up = fine.interpolate(level, x)
             gated = AttentionGate(self.gate_widths[depth], name=f"gate_{depth}")(up, skip, fine.real, train)
             level = fine.nearest(self.decoder_neighbours)
-            refine = AttentiveBlock(self.decoder_widths[depth], name=f"decoder_{depth}")
+            refine = AttentiveBlock(self.decoder_widths[depth], self.absolute, name=f"decoder_{depth}")
             x = refine(level, jnp.concatenate([up, gated], -1), train)
         return Dense(self.num_classes, name="head")(x.astype(jnp.float32))

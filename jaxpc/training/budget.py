@@ -9,7 +9,7 @@ from jaxpc.training.schedule import BUDGET_VALIDATIONS, phases
 from jaxpc.training.trainer import Trainer
 
 TRIAL_SHARE, TRIAL_SECONDS = 0.015, 10.0  # of the budget, and at most
-SAFETY = 0.97  # the share of the remaining time that is planned
+SAFETY = 0.95  # the share of the remaining time that is planned
 CLOSING_SECONDS = 10.0  # to compile the predictor and write the report
 
 

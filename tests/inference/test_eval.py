@@ -69,3 +69,15 @@ def test_other_points_are_refused(refusal, tmp_path):
         assert message in refusal("eval", "--truth", "truth", "--predicted", "guess")
     shutil.copy(tmp_path / "truth/a.laz", tmp_path / "truth/b.laz")
     assert "only one has b.laz" in refusal("eval", "--truth", "truth", "--predicted", "guess")
+
+
+def test_the_truth_is_never_scored_against_itself(jaxpc, refusal, run, tmp_path):
+    points = scene(0)
+    points["classification"] = points["classification"][::-1]
+    jaxpc("predict", run, write(tmp_path / "a.laz", points), "--output", "b.laz", "--output-field", "guess")
+    assert jaxpc("eval", "--truth", "a.laz", "--predicted", "b.laz")["oa"] < 0.6
+    assert "no numeric field 'gues'" in refusal("eval", run, "--data", "b.laz", "--label-field", "gues")
+
+
+def test_a_split_that_is_not_there_is_refused(refusal, run, data):
+    assert "--split val" in refusal("eval", run, "--data", data / "test", "--split", "val")

@@ -101,7 +101,9 @@ def test_fine_tuning_keeps_the_backbone_and_validates_on_part_of_one_file(jaxpc,
     assert result["validation"]["oa"] > 0.9
     assert jaxpc("eval", "tuned")["confusion"] == result["validation"]["confusion"]
     jaxpc("export", "tuned", "model")
-    assert "4842" not in (tmp_path / "model/model.json").read_text().partition('"inputs"')[0]
+    card = (tmp_path / "model/model.json").read_text().partition('"inputs"')[0]
+    assert "4842" not in card
+    assert "tile" not in card
 
 
 def test_other_arguments_or_data_leave_a_run_alone(refusal, run, data, tmp_path):
@@ -134,3 +136,13 @@ def test_a_mistake_is_named_and_leaves_nothing(refusal, data, tmp_path, words, m
 
 def test_missing_data_says_where_to_get_it(refusal):
     assert "jaxpc simulate street data/rico --layout rico" in refusal("train", "--config", "rico.py")
+
+
+def test_corrected_labels_do_not_pass_for_a_finished_run(jaxpc, refusal, data, tmp_path):
+    shutil.copytree(data, tmp_path / "tiles")
+    command = ["train", "--data", "tiles", "--steps", 1, *TINY]
+    assert jaxpc(*command)["workdir"].endswith("tiles-corridor_net-seed0")
+    corrected = scene(0)
+    corrected["classification"][:50] = POLE
+    write(tmp_path / "tiles/train/a.laz", corrected)
+    assert "labels in tiles have changed" in refusal(*command)
