@@ -38,7 +38,7 @@ def test_thinning_equals_a_dictionary_of_voxels(seed, monkeypatch):
     xyz, labels = clusters(rng, 3000, 3), rng.integers(-1, 3, 3000)
     members = {}
     for row, voxel in enumerate(np.floor(xyz).tolist()):
-        members.setdefault(tuple(voxel), [], margin=90).append(row)
+        members.setdefault(tuple(voxel), []).append(row)
 
     thinned = thin(xyz, labels)
     for place in places(thinned, [], margin=90):
