@@ -8,7 +8,7 @@ import jax
 from jaxpc.training.schedule import BUDGET_VALIDATIONS, phases
 from jaxpc.training.trainer import Trainer
 
-TRIAL_SHARE, TRIAL_SECONDS = 0.015, 10.0  # of the budget, and at most
+TRIAL_SHARE, TRIAL_SECONDS = 0.02, 10.0  # of the budget, and at most
 SAFETY = 0.95  # the share of the remaining time that is planned
 CLOSING_SECONDS = 10.0  # to compile the predictor and write the report
 
@@ -27,7 +27,8 @@ def steps_within(seconds: float, started: float, trainer: Trainer, variables: An
             if len(times) > 3 and times[-1] - times[2] > trial * share:  # the first steps compile
                 break
         jax.block_until_ready(figures)
-        step_seconds += share * (times[-1] - times[2]) / (len(times) - 3)
+        half = (len(times) + 1) // 2  # the earlier steps are slower, while memory and caches warm up
+        step_seconds += share * (times[-1] - times[half]) / (len(times) - 1 - half)
     # A forward pass takes under a third of a step. The closing score covers each point several times.
     passes = BUDGET_VALIDATIONS * trainer.validation_steps
     passes += (
