@@ -1,15 +1,20 @@
 """Attentive pooling over neighbours, as in the RandLA-Net family."""
 
+import functools
+from typing import TypeVar
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxpc import ops
 from jaxpc.layers.edges import pool_edges
 from jaxpc.layers.level import Level
 from jaxpc.layers.linear import initial_kernel, matmul
 from jaxpc.layers.norm import FoldedDenseNorm
 
+T = TypeVar("T")
 SLOPE = 0.2
 
 
@@ -44,12 +49,27 @@ def _softmax_sum(scores: Array, values: Array) -> Array:
     return _forward(scores, values)[0]
 
 
+@jax.jit
 def _forward(scores: Array, values: Array) -> tuple[Array, tuple[Array, ...]]:
+    scores, values = _stored((scores, values))
     # Odds of e^-60 change no float32 sum; smaller ones would be subnormal, which CPUs are slow at.
-    odds = jnp.exp(jnp.maximum(scores - scores.max(1, keepdims=True), -60).astype(jnp.float32))
-    total = odds.sum(1)
-    pooled = (odds * values).sum(1) / total
+    below_best = jnp.maximum(scores - _stored(_over_neighbours(jnp.maximum, scores))[:, None], -60)
+    odds = _stored(jnp.exp(below_best.astype(jnp.float32)))
+    total = _stored(_over_neighbours(jnp.add, odds))
+    pooled = _stored(_over_neighbours(jnp.add, odds * values) / total)
     return pooled.astype(values.dtype), (odds, total, values, pooled)
+
+
+def _over_neighbours(combine: jnp.ufunc, x: Array) -> Array:
+    """Reduce axis 1. A CPU does that faster as one unrolled loop."""
+    if ops.on_host():
+        return functools.reduce(combine, (x[:, k] for k in range(x.shape[1])))
+    return combine.reduce(x, 1)
+
+
+def _stored(arrays: T) -> T:
+    """Keep a CPU from computing `arrays` again in each loop that reads them."""
+    return jax.lax.optimization_barrier(arrays) if ops.on_host() else arrays
 
 
 def _backward(saved: tuple[Array, ...], d_pooled: Array) -> tuple[Array, Array]:
