@@ -1,7 +1,7 @@
 """Attentive pooling over neighbours, as in the RandLA-Net family."""
 
 import functools
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import flax.linen as nn
 import jax
@@ -60,8 +60,8 @@ def _forward(scores: Array, values: Array) -> tuple[Array, tuple[Array, ...]]:
     return pooled.astype(values.dtype), (odds, total, values, pooled)
 
 
-def _over_neighbours(combine: jnp.ufunc, x: Array) -> Array:
-    """Reduce axis 1. A CPU does that faster as one unrolled loop."""
+def _over_neighbours(combine: Any, x: Array) -> Array:
+    """Reduce axis 1 with a ufunc. A CPU does that faster as one unrolled loop."""
     if ops.on_host():
         return functools.reduce(combine, (x[:, k] for k in range(x.shape[1])))
     return combine.reduce(x, 1)
