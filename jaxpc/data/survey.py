@@ -38,12 +38,13 @@ class Layout:
         self._high = np.array([each.high[:2] for each in summaries]).reshape(-1, 2)
         self._bulks = np.array([_bulk(each, step) for each in summaries]).reshape(-1, 2, 2)
         self._crs = np.array([each.source.crs or "" for each in summaries])
+        reach = 1.5 * TILE * step  # a tile that a file has a corner of, and the margin around it
+        self.lenders = {file: self._near(file, reach) for file in range(len(summaries))}
         self.grids: dict[int, Grid] = {}
-        self.lenders: dict[int, list[int]] = {}
         self.order: list[int] = []
         for start in range(len(summaries)):
             if start not in self.grids:
-                self._add_group(self._group(start, CELL * step), step)
+                self._add_group(self._group(start), step)
 
     def thinned(
         self, wanted: Container[int], thin: Callable[[int, Grid], ThinnedFile | None]
@@ -63,18 +64,15 @@ class Layout:
             held = {other: thinned for other, thinned in held.items() if last_use[other] != file}
 
     def _add_group(self, group: set[int], step: float) -> None:
-        grid = Grid.around([self.summaries[file] for file in group], step)
-        for file in group:
-            self.grids[file] = grid
-            self.lenders[file] = [other for other in self._near(file, 1.5 * TILE * step) if other in group]
+        self.grids |= dict.fromkeys(group, Grid.around([self.summaries[file] for file in group], step))
         members = list(group)
         along = np.argmax(np.ptp(self._low[members], axis=0)) if len(group) > 1 else 0
         self.order += sorted(members, key=lambda file: (self._low[file, along], file))
 
-    def _group(self, start: int, gap: float) -> set[int]:
+    def _group(self, start: int) -> set[int]:
         group, frontier = {start}, [start]
         while frontier:
-            fresh = set(self._near(frontier.pop(), gap)) - group
+            fresh = set(self.lenders[frontier.pop()]) - group
             group |= fresh
             frontier += fresh
         return group

@@ -16,6 +16,7 @@ from jaxpc.data.labels import class_index, label_codes, look_up
 from jaxpc.data.rebatch import Rebatcher
 from jaxpc.data.summary import read
 from jaxpc.errors import UserError
+from jaxpc.inference.outputs import output_names
 from jaxpc.report.evaluation import SAMPLE_POINTS, Evaluation, listed, sample_of
 
 SAME_PLACE = 0.0075  # metres on each axis: rounding to centimetres moves a point by 0.005
@@ -80,10 +81,8 @@ def _pair(truth: str, predicted: str) -> dict[Path, Path]:
         return dict(zip(*sides, strict=True))
     named: list[dict[Path, Path]] = [{}, {}]
     for side, files in zip(named, sides, strict=True):
-        for path, below in files.items():
-            if (
-                other := side.setdefault(below.with_name(io.output_name(below)).with_suffix(""), path)
-            ) != path:
+        for path, below in output_names(files).items():
+            if (other := side.setdefault(below.with_suffix(""), path)) != path:
                 raise UserError(f"{other} and {path} have the same name, so they cannot be paired")
     if alone := sorted(named[0].keys() ^ named[1].keys()):
         paths = [(named[0] | named[1])[name] for name in alone]

@@ -24,10 +24,8 @@ def plan_outputs(inputs: Sequence[str], output: Path) -> Outputs:
     found = expand(inputs, skipping=None if single else output)
     if single and len(found) > 1:
         raise UserError(f"--output {output} is one file, but there are {len(found)} inputs; name a folder")
-    files = {
-        path: output if single else output / below.with_name(io.output_name(below))
-        for path, below in found.items()
-    }
+    names = output_names(found)
+    files = {path: output if single else output / names[path] for path in found}
     identities = {_identity(path) for path in files}
     claimed: dict[str, Path] = {}
     for path, target in files.items():
@@ -38,6 +36,15 @@ def plan_outputs(inputs: Sequence[str], output: Path) -> Outputs:
         if (other := claimed.setdefault(str(target).casefold(), path)) != path:
             raise UserError(f"{other} and {path} would both be written to {target}; label them separately")
     return Outputs(files, output.parent if single else output, single)
+
+
+def output_names(found: dict[Path, Path]) -> dict[Path, Path]:
+    """Each file's name below its folder. `a.copc.laz` becomes `a.laz`, or `a_copc.laz` if that is taken."""
+    taken, names = set(found.values()), {}
+    for path, below in found.items():
+        plain = below.with_name(io.output_name(below))
+        names[path] = plain.with_stem(f"{plain.stem}_copc") if plain != below and plain in taken else plain
+    return names
 
 
 class Journal:

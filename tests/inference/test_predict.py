@@ -8,6 +8,7 @@ import pytest
 
 from jaxpc import io
 from jaxpc.data.thinning import ThinnedFile
+from jaxpc.inference.outputs import plan_outputs
 from tests.scenes import BUILDING, GROUND, UTM, features, positions, read, scene, write
 
 
@@ -137,3 +138,10 @@ def test_a_killed_run_leaves_no_output_and_the_next_tidies_up(jaxpc, run, tmp_pa
     assert (tmp_path / "in.laz").read_bytes() == before
     jaxpc(*words)
     assert visible(tmp_path) == ["in.laz", "out.laz"]
+
+
+def test_a_copc_file_and_its_namesake_get_two_outputs(tmp_path):
+    for name in ("a.laz", "a.copc.laz", "b.copc.laz"):
+        (tmp_path / name).touch()
+    outputs = plan_outputs([str(tmp_path)], tmp_path / "out").files
+    assert [path.name for path in outputs.values()] == ["a_copc.laz", "a.laz", "b.laz"]
