@@ -16,6 +16,7 @@ from jaxpc.data.summary import LOWEST_KEPT, Summary
 
 CELL = 32  # grid steps along the side of a cell, the unit of searches in plan
 CELLS = TILE // CELL  # along the side of a tile
+CELL_PLACES = np.indices((CELLS, CELLS))[::-1].reshape(2, -1).T  # each cell's column and row
 CLASS_BITS = 10
 _HEIGHT_BITS = 32
 _STRAY_GAP = 20  # grid steps between strays and the rest of a scan

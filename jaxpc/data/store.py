@@ -14,7 +14,7 @@ from jaxpc.atomic import atomic
 from jaxpc.block import UNLABELLED
 from jaxpc.config import TILE, Benchmark, Region
 from jaxpc.data.features import FeatureRange, feature_scaler
-from jaxpc.data.grid import CELL, CELLS, Grid, TileId
+from jaxpc.data.grid import CELL, CELL_PLACES, CELLS, Grid, TileId
 from jaxpc.data.labels import class_of_code
 from jaxpc.data.summary import Summary
 from jaxpc.data.thinning import ThinnedFile
@@ -69,8 +69,7 @@ class Store:
 
     def cell_centres(self, number: int) -> np.ndarray:
         """[CELLS * CELLS, 2] in metres."""
-        row, column = np.divmod(np.arange(CELLS * CELLS), CELLS)
-        return self.tiles["corner"][number] + (np.stack([column, row], 1) + 0.5) * (CELL * self.step)
+        return self.tiles["corner"][number] + (CELL_PLACES + 0.5) * (CELL * self.step)
 
     def cell_counts(self, number: int) -> np.ndarray:
         """[CELLS * CELLS, classes] labelled points."""
@@ -86,8 +85,7 @@ class Store:
         """How many squares of `side` grid steps hold labelled points, judged by their cells' centres."""
         squares = set()
         for number, (file, *tile) in enumerate(self.tiles["place"].tolist()):
-            row, column = np.divmod(np.flatnonzero(self.cell_counts(number).any(1)), CELLS)
-            centres = np.array(tile) * TILE + (np.stack([column, row], 1) + 0.5) * CELL
+            centres = np.array(tile) * TILE + (CELL_PLACES[self.cell_counts(number).any(1)] + 0.5) * CELL
             squares |= {(file, x, y) for x, y in (centres // side).tolist()}
         return len(squares)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxpc.config import TILE
-from jaxpc.data.grid import CELL, CELLS, Grid, TileId, cell_of, lowest_of_bulk
+from jaxpc.data.grid import CELL, CELL_PLACES, CELLS, Grid, TileId, cell_of, lowest_of_bulk
 from jaxpc.data.summary import Summary
 from jaxpc.data.thinning import ThinnedFile
 from jaxpc.data.tiles import Tile, Window, cell_ranges
@@ -103,7 +103,7 @@ def _bulk(summary: Summary, step: float) -> np.ndarray:
 
 def places(own: ThinnedFile, lenders: Sequence[ThinnedFile], margin: float) -> Iterator[Place]:
     """Every tile in which `own` has points, with `margin` grid steps of the tiles around it."""
-    row, column = np.divmod(np.arange(CELLS * CELLS), CELLS)
+    column, row = CELL_PLACES.T
     width = math.ceil(margin / CELL)
 
     def merged(place: TileId, dx: int, dy: int) -> Tile | None:
