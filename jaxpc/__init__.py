@@ -7,11 +7,12 @@ if TYPE_CHECKING:
     from jaxpc import models, ops
     from jaxpc.block import Block
     from jaxpc.errors import UserError
-    from jaxpc.inference.model import Model, load
+    from jaxpc.inference.loading import load
+    from jaxpc.inference.model import Model
 
 __all__ = ["Block", "Model", "UserError", "load", "models", "ops"]
 
-_HOMES = {"Block": "block", "UserError": "errors", "Model": "inference.model", "load": "inference.model"}
+_HOMES = {"Block": "block", "UserError": "errors", "Model": "inference.model", "load": "inference.loading"}
 
 
 def __getattr__(name: str) -> Any:

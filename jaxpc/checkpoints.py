@@ -107,6 +107,10 @@ def export(run: Path, folder: Path, overwrite: bool = False) -> None:
         refuse_existing(folder, overwrite)
         if folder.is_file() or {path.name for path in folder.iterdir()} - {MODEL_FILE, WEIGHTS}:
             raise UserError(f"{folder} is more than an exported model, so it is left alone")
+    write_export(card, variables, folder)
+
+
+def write_export(card: ModelCard, variables: Any, folder: Path) -> None:
     card = dataclasses.replace(card, benchmark=_shareable(card.benchmark))
     with atomic(folder) as partial, _explained(folder, _UNSAVED), _checkpointer() as checkpointer:
         write_json(partial / MODEL_FILE, card)

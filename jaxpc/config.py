@@ -18,6 +18,13 @@ Share = Annotated[float, Field(ge=0, le=1)]
 BlockPoints = Annotated[int, Field(ge=64, le=2**20)]
 
 MAX_CLASSES = 1000
+POSITION_CHANNELS = {
+    "polar": ("radius", "angle", "height"),
+    "height": ("height",),
+    "xyz": ("x", "y", "z"),
+    "constant": ("one",),
+    "constant_height": ("one", "height"),
+}
 TILE = 512  # grid steps along the side of a tile, the unit in which surveys are thinned and held
 
 
@@ -66,6 +73,7 @@ class Benchmark:
     units: Literal["m", "ft", "us-ft"] | None = None
     crs: str | None = None
     how_to_get: str = ""  # shown when the data is missing
+    objects: bool = False  # whether the files are HDF5 sets of objects, with one class an object
 
     def __post_init__(self) -> None:
         check_distinct(self.classes)
@@ -96,7 +104,7 @@ class Inputs:
 
     grid: Annotated[float, Field(ge=1e-4, le=100)]  # one point is kept per cube of this side
     features: tuple[str, ...] = ()  # fields of the files, each scaled to [0, 1]
-    position: Literal["polar", "height"] = "height"  # channels after those: radius, angle, height; or height
+    position: Literal["polar", "height", "xyz", "constant", "constant_height"] = "height"  # channels before
     unit: PositiveFloat | None = None  # the length that the network sees as 1; by default 10 grid steps
 
     @property
@@ -105,14 +113,18 @@ class Inputs:
 
     @property
     def channels(self) -> int:
-        return len(self.features) + (3 if self.position == "polar" else 1)
+        return len(self.features) + len(POSITION_CHANNELS[self.position])
 
 
 @record
 class Blocks:
-    """How a scan is cut up: squares in plan, or the nearest points in plan around a centre."""
+    """How a scan is cut up. An object is never cut, and gives a random `points` of its own.
 
-    shape: Literal["square", "nearest"]
+    The shapes, all in plan: a square; the nearest points around a centre; or those for 4/7 of the block,
+    followed by a sparse ring out to twice their radius.
+    """
+
+    shape: Literal["square", "nearest", "rings"]
     points: BlockPoints
     size: PositiveFloat | None = None  # a square's side, or the nearest points' greatest diameter
     cover: Annotated[float, Field(ge=1, le=64)] = 2.0  # blocks that see a point in prediction, on average
@@ -129,6 +141,8 @@ class Loss:
     cross_entropy: NonNegativeFloat = 1.0
     focal: NonNegativeFloat = 0.0
     lovasz: NonNegativeFloat = 0.0
+    smoothing: Share = 0.0  # of cross-entropy's target, shared among the wrong classes
+    per_point: bool = False  # divide cross-entropy by the number of points, not the sum of their weights
 
 
 @record
@@ -148,6 +162,7 @@ class Augmentation:
     stretch: Share = 0.0  # the same, for each axis alone
     tilt: NonNegativeFloat = 0.0  # greatest added slope
     lift: NonNegativeFloat = 0.0  # spread of the block's height, in grid steps
+    shift: NonNegativeFloat = 0.0  # greatest move along each axis, in grid steps
     jitter: NonNegativeFloat = 0.0  # greatest spread of each point, in grid steps
     thin: Annotated[float, Field(ge=0, lt=1)] = 0.0  # greatest share of points dropped before cutting
     paste: Share = 0.0  # share of blocks that also get the rare classes' points of another block
@@ -157,12 +172,22 @@ class Augmentation:
 
 @record
 class Optimiser:
-    """AdamW on a cosine schedule."""
+    """AdamW decouples its weight decay; Adam and SGD add it to the gradient."""
 
     learning_rate: PositiveFloat = 1e-3
     weight_decay: NonNegativeFloat = 1e-4
     warmup: Annotated[float, Field(ge=0, lt=1)] = 0.0  # share of the run
     clip: PositiveFloat | None = None  # greatest norm of the gradient
+    clip_values: PositiveFloat | None = None  # greatest size of each of its entries
+    method: Literal["adamw", "adam", "sgd"] = "adamw"
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
+    schedule: Literal["cosine", "steps"] = "cosine"
+    decay: Annotated[float, Field(gt=0, le=1)] = 1.0  # with "steps", the rate's factor at each of:
+    decay_every: PositiveFloat | None = None  # epochs
+    decay_at: tuple[PositiveInt, ...] = ()  # and these epochs
+    least_rate: NonNegativeFloat = 0.0
+    # Factors on the rate of the layers whose names start with each key.
+    rate_factors: dict[str, NonNegativeFloat] = dataclasses.field(default_factory=dict)
 
 
 @record
@@ -178,14 +203,17 @@ class Recipe:
     optimiser: Optimiser = Optimiser()
     augmentation: Augmentation = Augmentation()
     balance: Share = 0.0  # a point centres a block with weight (its class's share) ** -balance
-    class_weight_power: NonNegativeFloat = 1.0  # cross-entropy weights are (share + 0.02) ** -power
-    select: Literal["loss", "miou"] = "loss"  # the validation figure that picks the checkpoint
+    class_weight_power: NonNegativeFloat = 1.0  # cross-entropy weights are (share + offset) ** -power
+    class_weight_offset: NonNegativeFloat = 0.02
+    select: Literal["loss", "miou", "oa", "last"] = "loss"  # the validation figure that picks the checkpoint
     patience: PositiveInt | None = None  # validations without a better figure before training stops
 
     def __post_init__(self) -> None:
         ends = [stage.until_epoch for stage in self.curriculum] + [self.epochs]
         if ends != sorted(set(ends)):
             raise ValueError("curriculum stages must end in order and before `epochs`; --steps fits them all")
+        if self.blocks.shape == "rings" and self.augmentation.paste:
+            raise ValueError("blocks of rings cannot be pasted into; set augmentation.paste to 0")
         widest = max([self.blocks.size or 0, *(stage.size for stage in self.curriculum)])
         if widest > TILE * self.inputs.grid * (1 + 1e-9):
             raise ValueError(f"blocks of {widest:g} m are over {TILE} grid steps wide; coarsen inputs.grid")

@@ -78,20 +78,27 @@ def _eval(arguments: argparse.Namespace) -> None:
 
 def _score_model(arguments: argparse.Namespace) -> "Evaluation":
     from jaxpc.checkpoints import read_run
+    from jaxpc.data.objects import named_objects, split_objects
+    from jaxpc.inference.classifier import Classifier, evaluate_objects
     from jaxpc.inference.evaluation import evaluate, named_parts, own_split, split_parts
-    from jaxpc.inference.model import load
+    from jaxpc.inference.loading import load
 
     model, run, names = load(arguments.model), read_run(arguments.model), arguments.data
     benchmark = model.card.benchmark.ignoring(arguments.ignore)
+    data = Path(names[0]) if names else Path(run.data) if run else Path("data", benchmark.name)
+    split = arguments.split or ("test" if benchmark.test else "val")
+    if not names and not data.is_dir():
+        raise UserError(
+            f"{data}: no such folder; name the files to score with --data. {benchmark.how_to_get}"
+        )
+    if isinstance(model, Classifier):
+        if names and not own_split(benchmark, data, split if benchmark.val or split != "val" else "train"):
+            return evaluate_objects(model, named_objects(benchmark, names))
+        return evaluate_objects(model, split_objects(benchmark, data, split))
     if not names:
-        data = Path(run.data) if run else Path("data", benchmark.name)
-        if not data.is_dir():
-            raise UserError(
-                f"{data}: no such folder; name the files to score with --data. {benchmark.how_to_get}"
-            )
-        parts = split_parts(benchmark, data, arguments.split or ("test" if benchmark.test else "val"))
-    elif len(names) == 1 and (split := own_split(benchmark, Path(names[0]), arguments.split)):
-        parts = split_parts(benchmark, Path(names[0]), split)
+        parts = split_parts(benchmark, data, split)
+    elif len(names) == 1 and (own := own_split(benchmark, data, arguments.split)):
+        parts = split_parts(benchmark, data, own)
     else:  # other files are in their own units, whatever the training files were said to be in
         parts, benchmark = (
             named_parts(names, arguments.split),

@@ -52,7 +52,7 @@ def score_table(result: dict[str, Any]) -> str:
     def row(name: str, value: float | None, points: str = "") -> str:
         return f"{name:<{width}} {'n/a' if value is None else f'{100 * value:.1f}':>6} {points:>14}".rstrip()
 
-    lines = [f"{'class':<{width}} {'IoU':>6} {'points':>14}"]
+    lines = [f"{'class':<{width}} {'IoU':>6} {result.get('unit', 'points'):>14}"]
     lines += [row(name, value, f"{result['class_points'][name]:,}") for name, value in result["iou"].items()]
     lines += ["", row("mIoU", result["miou"], f"{result['points']:,}")]
     if "infra_miou" in result:

@@ -1,5 +1,6 @@
 """Everything about a trained model except its weights: the JSON half of an export."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from jaxpc.config import Benchmark, Blocks, Config, Inputs, record
@@ -47,3 +48,15 @@ class ModelCard:
     @property
     def legend(self) -> dict[int, str]:
         return {each.code: each.name for each in self.benchmark.classes}
+
+    def has_seen(self, fingerprints: Sequence[str], held_out: Sequence[bool]) -> str:
+        """Whether these files, or their parts that were held out, were trained on: "all", "some" or "none".
+
+        It is "validation" if they only served to choose the checkpoint.
+        """
+        trained = [
+            each in self.trained_on and not part for each, part in zip(fingerprints, held_out, strict=True)
+        ]
+        if any(trained):
+            return "all" if all(trained) else "some"
+        return "validation" if set(fingerprints) & {*self.validated_on, *self.trained_on} else "none"

@@ -45,17 +45,21 @@ def _predict(arguments: argparse.Namespace) -> None:
 
     outputs = plan_outputs(arguments.inputs, arguments.output)
 
+    from jaxpc.inference.classifier import Classifier
     from jaxpc.inference.labelling import label_files
-    from jaxpc.inference.model import load
+    from jaxpc.inference.loading import load
+    from jaxpc.inference.object_labelling import label_objects
     from jaxpc.io import LabelOptions
 
     model = load(arguments.model)
     writing = LabelOptions(
         model.classes, arguments.output_field, arguments.confidence, tuple(sorted(arguments.keep))
     )
-    outcome = label_files(
-        model, outputs, cli.reading_options(arguments), writing, arguments.overwrite, arguments.scratch
-    )
+    reading = cli.reading_options(arguments)
+    if isinstance(model, Classifier):
+        outcome = label_objects(model, outputs, reading, writing, arguments.overwrite)
+    else:
+        outcome = label_files(model, outputs, reading, writing, arguments.overwrite, arguments.scratch)
     cli.show(arguments, dataclasses.asdict(outcome))
     if outputs.single and outcome.failed:
         raise UserError(*outcome.failed.values())

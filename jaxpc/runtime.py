@@ -34,6 +34,11 @@ def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
+def compiler_options() -> dict[str, int]:
+    """On a CPU, LLVM's first level compiles sooner than its default, and the networks run as fast."""
+    return {"xla_backend_optimization_level": 1} if on_cpu() else {}
+
+
 def batch_mesh(batch: int) -> Mesh:
     """As many devices as can share `batch` blocks equally."""
     devices = jax.local_devices()
@@ -48,6 +53,10 @@ def sharing_batch() -> bool:
 
 def sum_over_devices(value: jax.Array) -> jax.Array:
     return jax.lax.psum(value, BATCH_AXIS) if sharing_batch() else value
+
+
+def device_number() -> jax.Array | int:
+    return jax.lax.axis_index(BATCH_AXIS) if sharing_batch() else 0
 
 
 def describe_devices() -> str:

@@ -18,7 +18,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--config", metavar="FILE", help="a Python or JSON config, or a bundled one: rico.py, oakland.py")
     add("--workdir", type=Path, metavar="RUN", help="the run's folder (default: under runs/)")
     add("--overwrite", action="store_true", help="start again in a folder that holds a run")
-    add("--model", metavar="NAME", help="corridor_net or ga_attention, with its own recipe")
+    add("--model", metavar="NAME", help="a network of docs/models.md, with its own recipe")
     add("--recipe", metavar="NAME", help="train with this other network's recipe")
     add("--init-from", type=Path, metavar="MODEL", help=f"fine-tune {cli.MODEL_HELP}")
     add("--seed", type=cli.at_least(0), metavar="S")

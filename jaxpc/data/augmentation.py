@@ -23,6 +23,8 @@ def augment(
     noise = (rng.random((len(points), 3), np.float32) - 0.5) * (12**0.5 * rng.uniform() * settings.jitter)
     points[:, :3] = points[:, :3] @ transform.astype(np.float32) + noise
     points[:, 2] += rng.normal() * settings.lift
+    if settings.shift:
+        points[:, :3] += rng.uniform(-1, 1, 3) * settings.shift
 
     features = points[:, FEATURES:]
     colour = [column for column, name in enumerate(names) if name in COLOURS]

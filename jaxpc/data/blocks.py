@@ -1,11 +1,11 @@
 """From the points of a cut to a padded `Block`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from jaxpc.block import UNLABELLED, Block
-from jaxpc.config import Blocks, Inputs
+from jaxpc.config import POSITION_CHANNELS, Blocks, Inputs
 from jaxpc.data.grid import lowest_of_bulk
 from jaxpc.data.tiles import FEATURES, LABEL
 
@@ -27,17 +27,23 @@ def make_block(
     xyz = np.zeros((batch, blocks.points, 3), np.float32)
     features = np.zeros((batch, blocks.points, inputs.channels), np.float32)
     labels = np.full((batch, blocks.points), UNLABELLED, np.int32)
-    counts = np.zeros(batch, np.int32)
+    counts, positions = np.zeros(batch, np.int32), POSITION_CHANNELS[inputs.position]
     for slot, points in enumerate(clouds):
         count = counts[slot] = len(points)
         xyz[slot, :count] = points[:, :3] * inputs.units_per_step
         labels[slot, :count] = points[:, LABEL]
-        features[slot, :count, : len(inputs.features)] = points[:, FEATURES:]
+        features[slot, :count, len(positions) :] = points[:, FEATURES:]
     x, y, z = np.moveaxis(xyz, -1, 0)
-    if inputs.position == "polar":
-        features[..., -3] = np.sqrt(x * x + y * y) / (
-            HALF_DIAGONAL * blocks.side(inputs.grid) * inputs.units_per_step
-        )
-        features[..., -2] = np.arctan2(y, x) / np.pi
-    features[..., -1] = z / HEIGHT_SCALE
+    half_diagonal = HALF_DIAGONAL * blocks.side(inputs.grid) * inputs.units_per_step
+    channels: dict[str, Callable[[], np.ndarray]] = {
+        "x": lambda: x,
+        "y": lambda: y,
+        "z": lambda: z,
+        "radius": lambda: np.sqrt(x * x + y * y) / half_diagonal,
+        "angle": lambda: np.arctan2(y, x) / np.pi,
+        "height": lambda: z / HEIGHT_SCALE,
+        "one": lambda: np.ones_like(z),
+    }
+    for column, name in enumerate(positions):
+        features[..., column] = channels[name]()
     return Block(xyz, features, counts), labels

@@ -45,14 +45,19 @@ def _is_note(path: Path) -> bool:
     return False
 
 
+def matching(name: str | Path) -> list[Path]:
+    """The path `name`, or those that match it as a wildcard."""
+    matches = [name] if Path(name).exists() else sorted(glob.glob(str(name), recursive=True))  # noqa: PTH207
+    if not matches:
+        raise UserError(f"{name}: no such file or folder")
+    return [Path(match) for match in matches]
+
+
 def expand(names: Iterable[str | Path], skipping: Path | None = None) -> dict[Path, Path]:
     """The files that these files, folders and wildcards name, each with its path below its folder."""
     found: dict[Path, tuple[Path, Path]] = {}
     for name in names:
-        matches = [name] if Path(name).exists() else sorted(glob.glob(str(name), recursive=True))  # noqa: PTH207
-        if not matches:
-            raise UserError(f"{name}: no such file or folder")
-        for match in map(Path, matches):
+        for match in matching(name):
             files = files_in(match, skipping) if match.is_dir() else [match]
             if not files:
                 raise UserError(f"{match} holds no point files ({' '.join(sorted(io.SUFFIXES))})")
@@ -63,13 +68,17 @@ def expand(names: Iterable[str | Path], skipping: Path | None = None) -> dict[Pa
 
 
 def split_files(benchmark: Benchmark, data: Path, split: str) -> list[Path]:
-    """The files of one split, or an error that names all that are missing."""
+    return list(expand(split_paths(benchmark, data, split)))
+
+
+def split_paths(benchmark: Benchmark, data: Path, split: str) -> list[Path]:
+    """The files and folders of one split, or an error that names all that are missing."""
     paths = [data / name for name in getattr(benchmark, split)]
     if missing := [name_in(data, path) for path in paths if not path.exists()]:
         listed = ", ".join(missing[:20]) + (f" and {len(missing) - 20} more" if len(missing) > 20 else "")
         problem = f"{data} lacks {listed}" if data.is_dir() else f"{data}: no such folder"
         raise UserError(f"{problem}. {benchmark.how_to_get}".strip())
-    return list(expand(paths))
+    return paths
 
 
 def name_in(data: Path, path: Path) -> str:

@@ -1,14 +1,14 @@
 """Batches of training blocks. Each is a pure function of the seed and the step."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import grain
 import numpy as np
 
-from jaxpc.block import Block
+from jaxpc.block import Block, ObjectLabels
 from jaxpc.config import Augmentation, Blocks, Inputs
 from jaxpc.data.augmentation import augment
 from jaxpc.data.blocks import level_floor, make_block
@@ -16,7 +16,7 @@ from jaxpc.data.cutting import cut_for
 from jaxpc.data.store import Store
 from jaxpc.data.tiles import LABEL
 
-Batch = tuple[Block, np.ndarray]  # with class indices [B, N]
+Batch = tuple[Block, np.ndarray | ObjectLabels]
 RARE = 0.05  # of the labelled points: classes below this share are pasted
 
 
@@ -25,14 +25,14 @@ class Sampler:
     store: Store
     inputs: Inputs
     blocks: Blocks
-    batch: int
+    slots: range  # the part of each batch to make
     seed: int
     balance: float = 0.0
     augmentation: Augmentation = field(default_factory=Augmentation)
 
     def __call__(self, step: int) -> Batch:
-        rng = np.random.default_rng([self.seed, step])
-        return make_block([self._cloud(rng) for _ in range(self.batch)], self.batch, self.inputs, self.blocks)
+        clouds = [self._cloud(np.random.default_rng([self.seed, step, slot])) for slot in self.slots]
+        return make_block(clouds, len(clouds), self.inputs, self.blocks)
 
     @functools.cached_property
     def _shares(self) -> np.ndarray:
@@ -51,8 +51,7 @@ class Sampler:
     def _draw(self, label: int, rng: np.random.Generator) -> np.ndarray:
         kept = 1 - rng.uniform() * self.augmentation.thin
         cut = cut_for(self.blocks, self.inputs.grid)
-        found = cut.draw(*self.store.draw_point(label, rng), round(cut.points / kept), rng).points
-        points = found.take(rng.permutation(len(found))[: min(cut.points, round(len(found) * kept))], 0)
+        points = cut.draw(*self.store.draw_point(label, rng), kept, rng)
         level_floor(points)
         augment(points, self.inputs.features, self.augmentation, rng)
         return points
@@ -63,7 +62,7 @@ def _choose(weights: np.ndarray, rng: np.random.Generator) -> int:
 
 
 @contextmanager
-def batches(sampler: Sampler, steps: range, threads: int) -> Iterator[Iterator[Batch]]:
+def batches(sampler: Callable[[int], Batch], steps: range, threads: int) -> Iterator[Iterator[Batch]]:
     """The batches of `steps`, made ahead on threads."""
     options = grain.ReadOptions(num_threads=threads, prefetch_buffer_size=2 * threads)
     iterator = iter(grain.MapDataset.range(steps.start, steps.stop).map(sampler).to_iter_dataset(options))

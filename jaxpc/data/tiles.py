@@ -49,6 +49,9 @@ class Found(NamedTuple):
     rows: np.ndarray  # [n] of the window's points
     points: np.ndarray  # [n, 4 + F], with x and y measured from the centre of the search
 
+    def take(self, order: np.ndarray) -> "Found":
+        return Found(self.rows[order], self.points.take(order, 0))
+
 
 class Window(NamedTuple):
     """A tile and its eight neighbours, as ranges of rows for each of their cells."""

@@ -14,13 +14,12 @@ from jaxpc.data.files import expand, read_options, split_files
 from jaxpc.data.grid import Grid, class_of
 from jaxpc.data.labels import class_of_code
 from jaxpc.data.prefetch import prefetch
-from jaxpc.data.summary import Summary, open_with, summarise
+from jaxpc.data.summary import open_with, summarise
 from jaxpc.data.survey import Layout
 from jaxpc.data.thinning import ThinnedFile
 from jaxpc.data.tiles import LABEL
 from jaxpc.errors import UserError
 from jaxpc.inference.model import Model
-from jaxpc.model_card import ModelCard
 from jaxpc.report.evaluation import SAMPLE_POINTS, Evaluation, listed, sample_of
 
 Parts = dict[Path, Sequence[Region]]  # files, each with the rectangles that count, if not all of it does
@@ -102,7 +101,8 @@ def evaluate(
         sample = sample or sample_of(sources[file].path.name, drawn)
     scores = metrics.scores(confusion, card.names)
     facts = {"network": card.network, "files": listed(list(parts))}
-    return Evaluation({**scores, "trained_on": _trained_on(card, summaries, regions)}, facts, sample)
+    seen = card.has_seen([each.fingerprint for each in summaries], [bool(part) for part in regions])
+    return Evaluation({**scores, "trained_on": seen}, facts, sample)
 
 
 def _reading(source: io.PointFile, benchmark: Benchmark, field: str | None) -> Benchmark:
@@ -116,12 +116,3 @@ def _reading(source: io.PointFile, benchmark: Benchmark, field: str | None) -> B
         benchmark = benchmark.read_with(classes=classes, ignore_others=False)
         benchmark = benchmark.ignoring({0} - {each.code for each in classes})
     return benchmark.read_with(label_field=field)
-
-
-def _trained_on(card: ModelCard, summaries: Sequence[Summary], regions: Sequence[object]) -> str:
-    """Whether the model has seen these files: "all", "some", "validation" or "none"."""
-    prints = [summary.fingerprint for summary in summaries]
-    trained = [each in card.trained_on and not part for each, part in zip(prints, regions, strict=True)]
-    if any(trained):
-        return "all" if all(trained) else "some"
-    return "validation" if set(prints) & {*card.validated_on, *card.trained_on} else "none"

@@ -3,8 +3,6 @@
 import dataclasses
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -21,26 +19,8 @@ from jaxpc.data.survey import Layout
 from jaxpc.data.thinning import RESULT, ThinnedFile
 from jaxpc.errors import UserError
 from jaxpc.inference.model import Model
-from jaxpc.inference.outputs import Journal, Outputs
+from jaxpc.inference.outputs import Journal, Outcome, Outputs
 from jaxpc.process import stop_if_interrupted
-
-
-@dataclass
-class Outcome:
-    written: list[str] = field(default_factory=list)
-    skipped: list[str] = field(default_factory=list)  # already made from the same model, input and options
-    failed: dict[str, str] = field(default_factory=dict)
-    points: int = 0
-    replaced: int = 0  # existing labels that changed
-
-    @contextmanager
-    def noting_failure(self, path: Path) -> Iterator[None]:
-        try:
-            yield
-        except UserError as error:
-            self.failed[str(path)] = str(error)
-        except OSError as error:
-            self.failed[str(path)] = f"{path}: {error}"
 
 
 def label_files(

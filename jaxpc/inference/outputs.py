@@ -1,7 +1,9 @@
-"""Where each labelled file goes, and which are there already."""
+"""Where each labelled file goes, which are there already, and how each fared."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +18,24 @@ class Outputs(NamedTuple):
     files: dict[Path, Path]  # the output of each input
     folder: Path
     single: bool  # the user named one output file, not a folder
+
+
+@dataclass
+class Outcome:
+    written: list[str] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)  # already made from the same model, input and options
+    failed: dict[str, str] = field(default_factory=dict)
+    points: int = 0
+    replaced: int = 0  # existing labels that changed
+
+    @contextmanager
+    def noting_failure(self, path: Path) -> Iterator[None]:
+        try:
+            yield
+        except UserError as error:
+            self.failed[str(path)] = str(error)
+        except OSError as error:
+            self.failed[str(path)] = f"{path}: {error}"
 
 
 def plan_outputs(inputs: Sequence[str], output: Path) -> Outputs:

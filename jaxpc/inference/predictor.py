@@ -1,26 +1,81 @@
 """The jitted forward pass, sharing its batch among the devices."""
 
 import functools
-from collections.abc import Callable
-from typing import Any
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple, TypeVar
 
 import flax.linen as nn
 import jax
-from jax.sharding import NamedSharding
+import numpy as np
+from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
+from jaxpc import runtime
 from jaxpc.block import Block
-from jaxpc.runtime import BATCH_AXIS, batch_mesh
+from jaxpc.console import say
+from jaxpc.layers.signals import SIGNALS, Signals
+from jaxpc.runtime import BATCH_AXIS
+
+T = TypeVar("T")
+ACCELERATOR_POINTS = 2**17  # in a batch, on each device; a CPU core takes one block
 
 
-def predictor(network: nn.Module, variables: Any, batch: int) -> Callable[[Block], jax.Array]:
-    """A function from a block of `batch` clouds to class probabilities [B, N, classes]."""
-    mesh = batch_mesh(batch)
+class Answer(NamedTuple):
+    probabilities: jax.Array  # [B, N, classes], or [B, classes] from a classifier
+    overflow: jax.Array  # [devices]
 
-    @jax.jit
+
+def default_batch(points: int) -> int:
+    return (1 if runtime.on_cpu() else max(ACCELERATOR_POINTS // points, 1)) * jax.local_device_count()
+
+
+class OverflowWarner:
+    """Says once that a network's fixed capacities were too small."""
+
+    _said = False
+
+    def __call__(self, lost: int) -> None:
+        if lost and not self._said:
+            self._said = True
+            say(
+                f"warning: in one batch, {lost:,} points or neighbours did not fit the network's fixed "
+                "capacities and were left out. docs/models.md names the settings that raise them"
+            )
+
+
+class Predictor:
+    """A network with its variables, compiled for blocks of `batch` clouds."""
+
+    def __init__(self, network: nn.Module, variables: Any, batch: int) -> None:
+        mesh = runtime.batch_mesh(batch)
+        self.batch, self._forward, self._warn = batch, _compiled(network, mesh), OverflowWarner()
+        self._variables = jax.device_put(variables, NamedSharding(mesh, P()))
+
+    def __call__(self, block: Block) -> Answer:
+        return self._forward(self._variables, block)
+
+    def answers(self, batches: Iterable[tuple[T, Block]]) -> Iterator[tuple[T, np.ndarray]]:
+        """Each batch's tag and probabilities. The next is started first, so the device never waits."""
+        started = ((tag, self(block)) for tag, block in batches)
+        for (tag, answer), _ in itertools.pairwise(itertools.chain(started, [None])):  # type: ignore[misc]
+            self._warn(int(np.asarray(answer.overflow).sum()))
+            yield tag, np.asarray(answer.probabilities)
+
+    def probabilities(self, block: Block) -> np.ndarray:
+        """For a block of any number of clouds."""
+        clouds = len(block.count)
+        parts = (np.arange(first, first + self.batch) for first in range(0, clouds, self.batch))
+        batches = ((None, Block(*(each.take(part, 0, mode="wrap") for each in block))) for part in parts)
+        return np.concatenate([answer for _, answer in self.answers(batches)])[:clouds]
+
+
+@functools.lru_cache(16)
+def _compiled(network: nn.Module, mesh: Mesh) -> Any:
+    @functools.partial(jax.jit, compiler_options=runtime.compiler_options())
     @jax.shard_map(mesh=mesh, in_specs=(P(), P(BATCH_AXIS)), out_specs=P(BATCH_AXIS), check_vma=False)
-    def probabilities(variables: Any, block: Block) -> jax.Array:
-        logits: Any = network.apply(variables, block, train=False)
-        return jax.nn.softmax(logits)
+    def forward(variables: Any, block: Block) -> Answer:
+        logits, changed = network.apply(variables, block, train=False, mutable=[SIGNALS])
+        return Answer(jax.nn.softmax(logits), Signals.of(changed).overflow[None])
 
-    return functools.partial(probabilities, jax.device_put(variables, NamedSharding(mesh, P())))
+    return forward

@@ -1,8 +1,8 @@
 """Cover tiles with overlapping blocks and blend the network's answers, trusting each block's middle most."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from jaxpc.data.cutting import View, cut_for
 from jaxpc.data.prefetch import prefetch
 from jaxpc.data.survey import Place
 from jaxpc.data.thinning import RESULT
+from jaxpc.inference.predictor import Predictor
 from jaxpc.model_card import ModelCard
 
 
@@ -21,10 +22,11 @@ class _Ballot(NamedTuple):
 
 
 def vote(
-    places: Iterable[Place], card: ModelCard, network: Callable[[Block], Any], batch: int
+    places: Iterable[Place], card: ModelCard, predictor: Predictor
 ) -> Iterator[tuple[Place, np.ndarray]]:
     """Each place with a RESULT for each of its tile's points; those that are not its own are left blank."""
-    answers = _answers(prefetch(_batches(_ballots(prefetch(places), card), card, batch)), network)
+    batches = prefetch(_batches(_ballots(prefetch(places), card), card, predictor.batch))
+    answers = (each for answered in predictor.answers(batches) for each in zip(*answered, strict=False))
     for _, group in itertools.groupby(answers, key=lambda answer: answer[0].place.id):
         votes = None
         for (place, view), probabilities in group:
@@ -56,12 +58,3 @@ def _batches(
     while some := list(itertools.islice(ballots, batch)):
         clouds = [ballot.view.found.points for ballot in some]
         yield some, make_block(clouds, batch, card.inputs, card.blocks)[0]
-
-
-def _answers(
-    batches: Iterable[tuple[list[_Ballot], Block]], network: Callable[[Block], Any]
-) -> Iterator[tuple[_Ballot, np.ndarray]]:
-    """Each batch is started before the one before it is collected, so the device never waits."""
-    started = ((ballots, network(block)) for ballots, block in batches)
-    for (ballots, probabilities), _ in itertools.pairwise(itertools.chain(started, [None])):  # type: ignore[misc]
-        yield from zip(ballots, np.asarray(probabilities), strict=False)

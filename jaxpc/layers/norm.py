@@ -11,10 +11,11 @@ from jaxpc.layers.linear import Dense, initial_kernel
 from jaxpc.runtime import sum_over_devices
 
 Moments = tuple[Array, Array, Array]  # mean, variance and the number of samples
+QUICK_UPDATE = 0.1
 
 
 class BatchNorm(nn.Module):
-    update: float = 0.1
+    update: float = QUICK_UPDATE  # the share of each batch in the running statistics
     epsilon: float = 1e-5
     initial_scale: float = 1.0
 
@@ -30,10 +31,15 @@ class BatchNorm(nn.Module):
         kept_mean = self.variable("batch_stats", "mean", jnp.zeros, width)
         kept_variance = self.variable("batch_stats", "var", jnp.ones, width)
         mean, variance = kept_mean.value, kept_variance.value
+        slow = self.update < QUICK_UPDATE
+        batches = self.variable("batch_stats", "batches", jnp.zeros, ()) if slow else None
         if train:
             mean, variance, count = moments()
             if self.is_mutable_collection("batch_stats") and not self.is_initializing():
                 update = jnp.where(count > 1, self.update, 0)
+                if batches is not None:  # start fast, or a short run would end with the initial statistics
+                    update = jnp.where(count > 1, jnp.maximum(update, 4 / (batches.value + 4)), 0)
+                    batches.value += 1
                 unbiased = variance * count / jnp.maximum(count - 1, 1)
                 kept_mean.value += update * (mean - kept_mean.value)
                 kept_variance.value += update * (unbiased - kept_variance.value)
@@ -47,11 +53,14 @@ class DenseNorm(nn.Module):
     width: int
     use_bias: bool = True
     initial_scale: float = 1.0
+    update: float = QUICK_UPDATE
+    epsilon: float = 1e-5
+    kernel_init: nn.initializers.Initializer = initial_kernel
 
     @nn.compact
     def __call__(self, x: Array, real: Array, train: bool) -> Array:
-        x = Dense(self.width, self.use_bias, name="linear")(x)
-        return BatchNorm(initial_scale=self.initial_scale, name="norm")(x, real, train)
+        x = Dense(self.width, self.use_bias, self.kernel_init, name="linear")(x)
+        return BatchNorm(self.update, self.epsilon, self.initial_scale, name="norm")(x, real, train)
 
 
 class FoldedDenseNorm(nn.Module):
@@ -62,10 +71,13 @@ class FoldedDenseNorm(nn.Module):
     """
 
     width: int
+    update: float = QUICK_UPDATE
+    epsilon: float = 1e-5
+    kernel_init: nn.initializers.Initializer = initial_kernel
 
     @nn.compact
     def __call__(self, x: Array, real: Array, train: bool) -> tuple[Array, Array]:
-        kernel = self.param("kernel", initial_kernel, (x.shape[-1], self.width))
+        kernel = self.param("kernel", self.kernel_init, (x.shape[-1], self.width))
         bias = self.param("bias", nn.initializers.zeros, (self.width,))
 
         def moments() -> Moments:
@@ -75,7 +87,7 @@ class FoldedDenseNorm(nn.Module):
             output_mean = jnp.matmul(mean, kernel, precision="highest") + bias
             return output_mean, jnp.maximum(spread, 0) / jnp.maximum(count, 1), count
 
-        scale, shift = BatchNorm(name="norm").affine(self.width, moments, train)
+        scale, shift = BatchNorm(self.update, self.epsilon, name="norm").affine(self.width, moments, train)
         return kernel * scale, bias * scale + shift
 
 

@@ -11,27 +11,66 @@ import numpy as np
 from jaxpc.block import Block
 from jaxpc.config_files import parse
 from jaxpc.errors import UserError
+from jaxpc.models.adaptconv import AdaptConv
+from jaxpc.models.convpoint import ConvPoint
 from jaxpc.models.corridor_net import CorridorNet
+from jaxpc.models.dgcnn import DGCNN
+from jaxpc.models.eyenet import EyeNet
 from jaxpc.models.ga_attention import GAAttention
+from jaxpc.models.kpconv import KPConv
+from jaxpc.models.point_transformer import PointTransformer
+from jaxpc.models.pointnet import PointNet
+from jaxpc.models.pointnet2 import BGAPointNet2, PointNet2
+from jaxpc.models.potholeguard import PotholeGuard
+from jaxpc.models.randla_net import RandLANet
+from jaxpc.models.scf_net import SCFNet
+from jaxpc.models.stratified_transformer import StratifiedTransformer
+from jaxpc.models.u_next import UNext
+from jaxpc.models.umamba import UMamba
 
-__all__ = ["CorridorNet", "GAAttention", "build", "initialise", "parameter_count"]
-
-NETWORKS: dict[str, type[nn.Module]] = {"corridor_net": CorridorNet, "ga_attention": GAAttention}
+# Each name's module, and the settings that make it that variant.
+NETWORKS: dict[str, tuple[type[nn.Module], dict[str, Any]]] = {
+    "corridor_net": (CorridorNet, {}),
+    "ga_attention": (GAAttention, {}),
+    "randla_net": (RandLANet, {}),
+    "randla_net_open3d": (RandLANet, {"form": "open3d"}),
+    "randla_net_railcloud": (
+        RandLANet,
+        {"form": "railcloud", "widths": (16, 64, 128, 256), "ratios": (5, 5, 5, 5), "neighbours": 32},
+    ),
+    "u_next": (UNext, {}),
+    "eyenet": (EyeNet, {}),
+    "umamba": (UMamba, {}),
+    "pointnet": (PointNet, {}),
+    "pointnet_vanilla": (PointNet, {"feature_transform": False}),
+    "pointnet2": (PointNet2, {}),
+    "pointnet2_msg": (PointNet2, {"multi_scale": True}),
+    "convpoint": (ConvPoint, {}),
+    "scf_net": (SCFNet, {}),
+    "potholeguard": (PotholeGuard, {}),
+    "kpconv": (KPConv, {}),
+    "point_transformer": (PointTransformer, {}),
+    "stratified_transformer": (StratifiedTransformer, {}),
+    "bga_pointnet2": (BGAPointNet2, {}),
+    "dgcnn": (DGCNN, {}),
+    "adaptconv": (AdaptConv, {}),
+}
 
 
 def build(name: str, num_classes: int, settings: Mapping[str, Any]) -> nn.Module:
     """The network called `name`, with `settings` checked against its arguments."""
     if name not in NETWORKS:
         raise UserError(f"no network is called {name!r}; there are {', '.join(NETWORKS)}")
+    module, variant = NETWORKS[name]
     types: dict[str, Any] = {
         field.name: field.type
-        for field in dataclasses.fields(NETWORKS[name])
+        for field in dataclasses.fields(module)
         if field.name not in ("num_classes", "name", "parent")
     }
     if unknown := sorted(set(settings) - set(types)):
         raise UserError(f"{name} has no setting {unknown[0]!r}; it has {', '.join(types)}")
     checked = {key: parse(types[key], value, f"setting {key}") for key, value in settings.items()}
-    return NETWORKS[name](num_classes=num_classes, **checked)  # type: ignore[call-arg]
+    return module(num_classes=num_classes, **variant | checked)  # type: ignore[call-arg]
 
 
 def initialise(network: nn.Module, channels: int, seed: int = 0) -> Any:

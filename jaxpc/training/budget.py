@@ -5,11 +5,12 @@ from typing import Any
 
 import jax
 
-from jaxpc.training.schedule import BUDGET_VALIDATIONS, phases
-from jaxpc.training.trainer import Trainer
+from jaxpc.training.schedule import phases
+from jaxpc.training.trainer import VALIDATION_SHARE, Trainer
 
 TRIAL_SHARE, TRIAL_SECONDS = 0.02, 10.0  # of the budget, and at most
 SAFETY = 0.95  # the share of the remaining time that is planned
+LEAST_SHARE = 0.25  # of the budget, which training gets however long the rest takes
 CLOSING_SECONDS = 10.0  # to compile the predictor and write the report
 
 
@@ -29,10 +30,8 @@ def steps_within(seconds: float, started: float, trainer: Trainer, variables: An
         jax.block_until_ready(figures)
         half = (len(times) + 1) // 2  # the earlier steps are slower, while memory and caches warm up
         step_seconds += share * (times[-1] - times[half]) / (len(times) - 1 - half)
-    # A forward pass takes under a third of a step. The closing score covers each point several times.
-    passes = BUDGET_VALIDATIONS * trainer.validation_steps
-    passes += (
-        recipe.blocks.cover * trainer.dataset.val.tile_counts.sum() / (recipe.batch * recipe.blocks.points)
-    )
+    # A forward pass takes under a third of a step.
+    closing = trainer.dataset.closing_batches(recipe) / 3
     left = seconds - (time.perf_counter() - started) - CLOSING_SECONDS
-    return max(int(SAFETY * left / step_seconds - passes / 3), int(0.25 * seconds / step_seconds), 1)
+    steps = (SAFETY * left / step_seconds - closing) / (1 + VALIDATION_SHARE / 3)
+    return int(max(steps, LEAST_SHARE * seconds / step_seconds, 1))

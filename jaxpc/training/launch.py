@@ -10,22 +10,25 @@ from jaxpc.checkpoints import RunRecord
 from jaxpc.config import Config
 from jaxpc.config_files import load_config
 from jaxpc.console import aligned, say
-from jaxpc.data.features import fit_ranges
+from jaxpc.data.objects import holds_objects, split_objects
 from jaxpc.errors import UserError
 from jaxpc.formats import FORMAT_VERSION
+from jaxpc.inference.classifier import Classifier, evaluate_objects
 from jaxpc.inference.evaluation import evaluate, split_parts
-from jaxpc.inference.model import load
+from jaxpc.inference.loading import load
 from jaxpc.model_card import ModelCard
-from jaxpc.recipes import DEFAULT_NETWORK
+from jaxpc.recipes import DEFAULT_CLASSIFIER, DEFAULT_NETWORK
 from jaxpc.report import write_report
 from jaxpc.training import folder
 from jaxpc.training.budget import steps_within
-from jaxpc.training.dataset import Files, prepare_dataset, read_files
+from jaxpc.training.dataset import Prepared
 from jaxpc.training.describe import describe
 from jaxpc.training.logs import read_history
 from jaxpc.training.loop import fit
+from jaxpc.training.objects import derive_object_config, prepare_objects
 from jaxpc.training.plan import DEFAULT_MINUTES, adapt_config, derive_config
 from jaxpc.training.request import Request
+from jaxpc.training.scans import prepare_scans, read_files
 from jaxpc.training.schedule import budget_interval
 from jaxpc.training.trainer import Trainer
 from jaxpc.training.transfer import transfer
@@ -48,11 +51,14 @@ def train(request: Request, workdir: Path | None, overwrite: bool, started: floa
 
     with folder.claim(run):
         record = None if overwrite else _run_to_resume(run, identity)
-        config, files = _plan(record.config if record else given, request, data, start_card)
-        ranges = fit_ranges(files.train, config.recipe.inputs.features)
-        config, dataset = prepare_dataset(config, data, files, ranges, run / folder.STORE)
-        card = ModelCard.of(config, ranges, *_fingerprints(files, start_card))
-        if record and files.digest != record.data_digest:
+        config, dataset, digest, ranges, trained_on, validated_on = _prepare(
+            record.config if record else given, request, data, start_card, run / folder.STORE
+        )
+        if start:
+            trained_on += start.card.trained_on
+            validated_on += start.card.validated_on
+        card = ModelCard.of(config, ranges, trained_on, validated_on)
+        if record and digest != record.data_digest:
             raise UserError(
                 f"the points or labels in {data} have changed since {run} began. Choose another --workdir, "
                 "or pass --overwrite to start again"
@@ -60,14 +66,14 @@ def train(request: Request, workdir: Path | None, overwrite: bool, started: floa
 
         trainer = Trainer(config, dataset)
         variables = models.initialise(trainer.network, card.inputs.channels, config.seed)
-        facts = describe(trainer, files, models.parameter_count(variables))
+        facts = describe(trainer, models.parameter_count(variables))
         say(aligned(facts))
         if start:
             variables = transfer(start.card, start.variables, config, trainer.network, variables)
         if not record:
             steps, interval = _length(request, trainer, variables, started)
             record = RunRecord(
-                FORMAT_VERSION, identity, str(data.resolve()), files.digest, config, steps, interval, card
+                FORMAT_VERSION, identity, str(data.resolve()), digest, config, steps, interval, card
             )
             folder.begin(run, record)
         say(f"training for {record.steps:,} steps; the plan is saved as {run / folder.CONFIG}")
@@ -89,20 +95,27 @@ def _run_to_resume(run: Path, identity: dict[str, Any]) -> RunRecord | None:
     return record
 
 
-def _plan(
-    config: Config | None, request: Request, data: Path, start: ModelCard | None
-) -> tuple[Config, Files]:
-    if config is None:
+def _prepare(
+    config: Config | None, request: Request, data: Path, start: ModelCard | None, cache: Path
+) -> Prepared:
+    files = None
+    if config is None and holds_objects(request.data or data):
+        config = derive_object_config(data, request, start)
+    elif config is None:
         config, files = derive_config(data, request, start)
-        if not request.set:  # which may change the files or their fields
-            return config, files
     models.build(config.recipe.network, 2, config.recipe.settings)  # a misspelt setting stops the run now
-    return config, read_files(config.benchmark, data, config.recipe.inputs.features)
+    if start and start.benchmark.objects != config.benchmark.objects:
+        raise UserError("--init-from: a classifier of objects and a model for scans cannot start each other")
+    if config.benchmark.objects:
+        return prepare_objects(config, data)
+    if files is None or any(each.startswith(("benchmark", "recipe.inputs.f")) for each in request.set or ()):
+        files = read_files(config.benchmark, data, config.recipe.inputs.features)
+    return prepare_scans(config, data, files, cache)
 
 
 def _length(request: Request, trainer: Trainer, variables: Any, started: float) -> tuple[int, int]:
     """The number of steps, and the steps between validations."""
-    epoch = trainer.epoch_steps
+    epoch = trainer.dataset.epoch_steps(trainer.recipe)
     if request.config and not (request.steps or request.minutes):
         return epoch * trainer.recipe.epochs, epoch
     minutes = request.minutes or DEFAULT_MINUTES
@@ -115,9 +128,12 @@ def _length(request: Request, trainer: Trainer, variables: Any, started: float) 
 def _report(run: Path, data: Path, facts: dict[str, str]) -> dict[str, Any]:
     model = load(run)
     benchmark = model.card.benchmark
-    evaluation = evaluate(model, split_parts(benchmark, data, "val"), benchmark, scratch=run)
+    if isinstance(model, Classifier):
+        evaluation = evaluate_objects(model, split_objects(benchmark, data, "val"))
+    else:
+        evaluation = evaluate(model, split_parts(benchmark, data, "val"), benchmark, scratch=run)
     scores, _, sample = evaluation
-    facts["scores"] = f"On every validation point. {evaluation.caveat}"
+    facts["scores"] = f"On every validation {'object' if benchmark.objects else 'point'}. {evaluation.caveat}"
     write_report(
         run / folder.REPORT,
         title=run.resolve().name,
@@ -128,12 +144,6 @@ def _report(run: Path, data: Path, facts: dict[str, str]) -> dict[str, Any]:
     )
     say(f"{metrics.score_table(scores)}\n{facts['scores']}\nReport: {run / folder.REPORT}")
     return scores
-
-
-def _fingerprints(files: Files, start: ModelCard | None) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Of the training and validation files, with those of the model that the run starts from."""
-    train, val = (tuple(each.fingerprint for each in split) for split in files)
-    return (train + start.trained_on, val + start.validated_on) if start else (train, val)
 
 
 def _identity(request: Request, given: Config | None, data: Path) -> dict[str, Any]:
@@ -148,5 +158,6 @@ def _identity(request: Request, given: Config | None, data: Path) -> dict[str, A
 def _default_workdir(request: Request, given: Config | None, data: Path, start: ModelCard | None) -> Path:
     if given:
         return Path("runs", f"{given.benchmark.name}-{given.recipe.network}-seed{given.seed}")
-    network = request.model or (start.network if start else DEFAULT_NETWORK)
+    default = DEFAULT_CLASSIFIER if holds_objects(data) else DEFAULT_NETWORK
+    network = request.model or (start.network if start else default)
     return Path("runs", f"{data.resolve().stem}-{network}-seed{request.seed or 0}")

@@ -14,6 +14,7 @@ import numpy as np
 from jaxpc.checkpoints import Checkpoints
 from jaxpc.console import progress, say
 from jaxpc.errors import UserError
+from jaxpc.inference.predictor import OverflowWarner
 from jaxpc.training.logs import Log
 from jaxpc.training.schedule import phases
 from jaxpc.training.step import State
@@ -51,16 +52,16 @@ def fit(trainer: Trainer, variables: Any, run: Path, steps: int, validate_every:
         with closing(Log(run, done.step)) as log:
             for step, state in _train(trainer, first, range(done.step, steps), validate_every, log):
                 done.step = step
-                figures = trainer.validate(state.variables)
+                figures = trainer.validate(state.variables, validate_every)
                 _require_finite(figures["val_loss"], done.step, run)
                 kept = jax.tree.map(np.array, state)  # a copy, as the next step reuses the buffers
-                score = figures["val_miou"] if recipe.select == "miou" else -figures["val_loss"]
+                score = _merit(recipe.select, figures, done.step)
                 if done.consider(score, done.step - 1 in last_stage):
                     best = kept.variables
                 log.write(done.step, figures)
                 checkpoints.save(done.step, kept, best, dataclasses.asdict(done))
                 loss, miou = figures["val_loss"], 100 * figures["val_miou"]
-                say(f"step {done.step:,}: validation loss {loss:.3f}, mIoU {miou:.1f} on thinned blocks")
+                say(f"step {done.step:,}: validation loss {loss:.3f}, mIoU {miou:.1f} on a sample of blocks")
                 if done.stale >= patience:
                     say(f"stopping early: {done.stale} validations without an improvement")
                     break
@@ -72,7 +73,7 @@ def _train(
 ) -> Iterator[tuple[int, State]]:
     """Take the steps and log them, yielding the number done and the state at each pause and at the end."""
     recipe, state = trainer.recipe, trainer.stepper.to_devices(first)
-    losses, since = [], time.perf_counter()
+    losses, since, overflow = [], time.perf_counter(), OverflowWarner()
     with progress("training", steps.stop, "steps", initial=steps.start) as bar:
         for phase in phases(recipe, steps.stop):
             start = max(steps.start, phase.steps.start)
@@ -85,11 +86,19 @@ def _train(
                     loss, rate = float(np.mean(jax.device_get(losses))), float(figures["learning_rate"])
                     _require_finite(loss, done, log.run)
                     speed = len(losses) * recipe.batch * phase.blocks.points / (time.perf_counter() - since)
-                    log.write(done, {"loss": loss, "learning_rate": rate, "points_per_second": round(speed)})
+                    row = {"loss": loss, "learning_rate": rate, "points_per_second": round(speed)}
+                    log.write(done, row | ({"overflow": lost} if (lost := int(figures["overflow"])) else {}))
+                    overflow(lost)
                     bar.set_postfix_str(f"loss {loss:.3f}", refresh=False)
                     if pause:
                         yield done, state
                     losses, since = [], time.perf_counter()
+
+
+def _merit(select: str, figures: dict[str, float], step: int) -> float:
+    return (
+        step if select == "last" else -figures["val_loss"] if select == "loss" else figures[f"val_{select}"]
+    )
 
 
 def _require_finite(loss: float, step: int, run: Path) -> None:

@@ -1,37 +1,56 @@
-"""Segmentation losses over the labelled points of the whole batch, on however many devices.
+"""Losses over the labelled points, or objects, of the whole batch, on however many devices.
 
 P points and C classes: `log_p` is [P, C] log-probabilities, and `truth` is [P, C] one-hot, with a
 row of zeros for an unlabelled point.
 """
+
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxpc.block import UNLABELLED, ObjectLabels
 from jaxpc.config import Loss
+from jaxpc.layers.signals import Signals
 from jaxpc.ops.sorting import argsort
 from jaxpc.runtime import BATCH_AXIS, sharing_batch, sum_over_devices
 
 FOCAL_POWER = 2
 
 
-def class_weights(counts: np.ndarray, power: float) -> np.ndarray:
-    return ((counts / counts.sum() + 0.02) ** -power).astype(np.float32)
+def class_weights(counts: np.ndarray, power: float, offset: float) -> np.ndarray:
+    """A class without points gets the weight of the rarest that has some."""
+    shares = counts / counts.sum() + offset
+    return (np.maximum(shares, shares[shares > 0].min()) ** -power).astype(np.float32)
 
 
-def segmentation_loss(logits: Array, labels: Array, terms: Loss, weights: Array) -> Array:
+def training_loss(logits: Array, signals: Signals, labels: Any, terms: Loss, weights: Array) -> Array:
+    """The loss of a network's logits, and of the further logits and penalties that it sowed."""
+    classes, of_points = labels if isinstance(labels, ObjectLabels) else (labels, labels)
+    total = class_loss(logits, classes, terms, weights)
+    for each in signals.auxiliary:
+        truth = jnp.where(each.real, jnp.take_along_axis(of_points, each.index, 1), UNLABELLED)
+        own_weights = weights if of_points is classes else jnp.ones(each.logits.shape[-1])
+        total += each.weight * class_loss(each.logits, truth, Loss(per_point=terms.per_point), own_weights)
+    return total + sum(_ratio(*penalty) for penalty in signals.penalties)
+
+
+def class_loss(logits: Array, labels: Array, terms: Loss, weights: Array) -> Array:
     log_p = jax.nn.log_softmax(logits.reshape(-1, logits.shape[-1]).astype(jnp.float32))
     truth = jax.nn.one_hot(labels.ravel(), logits.shape[-1])
-    total = terms.cross_entropy * cross_entropy(log_p, truth, weights)
+    total = terms.cross_entropy * cross_entropy(log_p, truth, weights, terms)
     for weight, term in [(terms.focal, focal), (terms.lovasz, lovasz)]:
         if weight:
             total += weight * term(log_p, truth)
     return total
 
 
-def cross_entropy(log_p: Array, truth: Array, weights: Array) -> Array:
-    return _ratio(-(truth * weights * log_p).sum(), (truth * weights).sum())
+def cross_entropy(log_p: Array, truth: Array, weights: Array, terms: Loss) -> Array:
+    target = truth * (1 - terms.smoothing) + (1 - truth) * (terms.smoothing / (truth.shape[1] - 1))
+    weight = (truth * weights).sum(1, keepdims=True)
+    return _ratio(-(weight * target * log_p).sum(), (truth if terms.per_point else weight).sum())
 
 
 def focal(log_p: Array, truth: Array) -> Array:

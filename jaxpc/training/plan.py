@@ -17,12 +17,12 @@ from jaxpc.data.summary import Summary, open_with, summarise
 from jaxpc.errors import UserError
 from jaxpc.io.names import COLOURS
 from jaxpc.model_card import ModelCard
-from jaxpc.training.dataset import Files
 from jaxpc.training.request import Request
+from jaxpc.training.scans import Files
 
 MAX_UNLABELLED = 0.2
 DEFAULT_MINUTES = 10.0  # of a run with neither config nor budget
-_SPLIT_FOLDERS = {
+SPLIT_NAMES = {
     "train": ("train", "training"),
     "val": ("val", "valid", "validation"),
     "test": ("test", "testing"),
@@ -41,7 +41,9 @@ def adapt_config(config: Config, request: Request, start: ModelCard | None) -> C
     )
     features = recipe.inputs.features if request.features is None else feature_names(request.features)
     recipe = dataclasses.replace(recipe, inputs=dataclasses.replace(recipe.inputs, features=features))
-    return _finish(Config(benchmark, _choose_recipe(recipe, request, start), config.seed), request)
+    return finish(
+        Config(benchmark, choose_recipe(recipe, request, start, benchmark.objects), config.seed), request
+    )
 
 
 def derive_config(data: Path, request: Request, start: ModelCard | None) -> tuple[Config, Files]:
@@ -90,26 +92,27 @@ def derive_config(data: Path, request: Request, start: ModelCard | None) -> tupl
     )
     grid = start.inputs.grid if start else choose_grid(read["train"], benchmark)
     recipe = recipes.recipe_for(recipes.DEFAULT_NETWORK, grid, features, _ample(request))
-    config = _finish(Config(benchmark, _choose_recipe(recipe, request, start)), request)
+    config = finish(Config(benchmark, choose_recipe(recipe, request, start)), request)
     return config, Files(read["train"], read["val"])
 
 
-def _choose_recipe(recipe: Recipe, request: Request, start: ModelCard | None) -> Recipe:
+def choose_recipe(recipe: Recipe, request: Request, start: ModelCard | None, objects: bool = False) -> Recipe:
+    """`recipe`, or what --model, --recipe and --init-from put in its place."""
     network = request.model or (start.network if start else recipe.network)
     if start and network != start.network:
         raise UserError(f"--init-from: that model is a {start.network}, not a {network}")
-    inputs = recipe.inputs
-    own = (
-        recipe
-        if network == recipe.network
-        else recipes.recipe_for(network, inputs.grid, inputs.features, _ample(request))
-    )
-    lent = (
-        recipes.recipe_for(request.recipe, inputs.grid, inputs.features, _ample(request))
-        if request.recipe
-        else own
-    )
-    recipe = dataclasses.replace(lent, network=network, settings=own.settings)
+    inputs, given = recipe.inputs, recipe
+
+    def recipe_of(name: str) -> Recipe:
+        if name == given.network:
+            return given
+        if objects:
+            return recipes.object_recipe_for(name)
+        return recipes.recipe_for(name, inputs.grid, inputs.features, _ample(request))
+
+    recipe = recipe_of(network)
+    if request.recipe:
+        recipe = recipes.lend(recipe_of(request.recipe), recipe)
     if start:  # the network goes on seeing points as it learnt to
         inputs = dataclasses.replace(start.inputs, features=inputs.features)
         recipe = dataclasses.replace(
@@ -129,7 +132,7 @@ def _ample(request: Request) -> bool:
     return not runtime.on_cpu() and (request.minutes or DEFAULT_MINUTES) >= 3
 
 
-def _finish(config: Config, request: Request) -> Config:
+def finish(config: Config, request: Request) -> Config:
     seeded = config if request.seed is None else dataclasses.replace(config, seed=request.seed)
     return override(seeded, request.set or [])
 
@@ -143,7 +146,7 @@ def _splits(data: Path) -> dict[str, tuple[str, ...]]:
     below = list(expand([data]).values())
     tops = sorted({path.parts[0] for path in below})
     splits = {
-        split: tuple(top for top in tops if top.lower() in names) for split, names in _SPLIT_FOLDERS.items()
+        split: tuple(top for top in tops if top.lower() in names) for split, names in SPLIT_NAMES.items()
     }
     splits["train"] = splits["train"] or tuple(
         top for top in tops if top not in splits["val"] + splits["test"]

@@ -1,22 +1,23 @@
-"""The jitted update and the jitted validation step, each sharing its batch among the devices."""
+"""The jitted update, which shares its batch among the devices."""
 
 import functools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jax import Array
+from jax.flatten_util import ravel_pytree
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 from jaxpc.block import Block
-from jaxpc.config import Loss, Optimiser
-from jaxpc.runtime import BATCH_AXIS, sum_over_devices
-from jaxpc.training.losses import segmentation_loss
+from jaxpc.config import Loss, Recipe
+from jaxpc.layers.signals import SIGNALS, Signals
+from jaxpc.runtime import BATCH_AXIS, compiler_options, sum_over_devices
+from jaxpc.training.losses import training_loss
+from jaxpc.training.optimiser import Descent, learning_rate
 
 
 class State(NamedTuple):
@@ -24,18 +25,24 @@ class State(NamedTuple):
     optimiser: Any
 
 
+class Moment(NamedTuple):
+    """Where a step lies in its run. The run's length and seed are thus not compiled into the step."""
+
+    done: Any  # the share of the run
+    key: Any  # [2] uint32
+
+    @classmethod
+    def of(cls, step: int, steps: int, seed: int) -> "Moment":
+        return cls(np.float32((step + 0.5) / steps), np.array([seed % 2**32, step], np.uint32))
+
+
 class Stepper:
-    def __init__(self, network: nn.Module, settings: Optimiser, weights: np.ndarray, mesh: Mesh) -> None:
-        self._network, self._weights, self._mesh = network, jnp.asarray(weights), mesh
-        self._schedule = optax.warmup_cosine_decay_schedule(0, settings.learning_rate, settings.warmup, 1)  # type: ignore[arg-type]
-        # The rate is applied afterwards, so that the length of a run is not compiled into its step.
-        self._adamw = optax.chain(
-            optax.clip_by_global_norm(settings.clip) if settings.clip else optax.identity(),
-            optax.adamw(1.0, weight_decay=settings.weight_decay),
-        )
+    def __init__(self, network: nn.Module, recipe: Recipe, weights: np.ndarray, mesh: Mesh) -> None:
+        self._network, self._recipe, self._weights, self._mesh = network, recipe, weights, mesh
+        self._descent = Descent(recipe.optimiser)
 
     def initial_state(self, variables: Any) -> State:
-        shapes = jax.eval_shape(self._adamw.init, variables["params"])
+        shapes = jax.eval_shape(self._descent.initial_state, variables["params"])
         return State(variables, jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes))
 
     def to_devices(self, state: State) -> State:
@@ -43,35 +50,41 @@ class Stepper:
 
     @functools.cache  # noqa: B019
     def update(self, terms: Loss) -> Any:
-        """(state, share of the run done, block, labels) to the next state and the step's figures."""
+        """(state, moment, block, labels) to the next state and the step's figures."""
+        specs = P(), P(), P(BATCH_AXIS), P(BATCH_AXIS)
 
-        def update(state: State, done: Array, block: Block, labels: Array) -> tuple[State, dict[str, Array]]:
-            def objective(params: Any) -> tuple[Array, Any]:
-                variables = {**state.variables, "params": params}
-                logits, changed = self._network.apply(variables, block, train=True, mutable=["batch_stats"])
-                return segmentation_loss(logits, labels, terms, self._weights), changed
-
-            params, rate = state.variables["params"], self._schedule(done)
-            (loss, changed), gradients = jax.value_and_grad(objective, has_aux=True)(params)
+        @functools.partial(jax.jit, donate_argnums=0, compiler_options=compiler_options())
+        @jax.shard_map(mesh=self._mesh, in_specs=specs, out_specs=P(), check_vma=False)
+        def update(state: State, moment: Moment, block: Block, labels: Any) -> tuple[State, dict[str, Array]]:
+            key = jax.random.wrap_key_data(moment.key, impl="threefry2x32")
+            variables, gradient, figures = self._differentiate(state.variables, key, block, labels, terms)
             # Every device differentiates the whole loss, so its own share comes out once per device.
-            gradients = jax.lax.pmean(gradients, BATCH_AXIS)
-            steps, optimiser = self._adamw.update(gradients, state.optimiser, params)
-            params = jax.tree.map(lambda value, step: value + rate * step, params, steps)
-            return State({**changed, "params": params}, optimiser), {"loss": loss, "learning_rate": rate}
+            gradient = jax.lax.pmean(gradient, BATCH_AXIS)
+            rate = learning_rate(self._recipe.optimiser, self._recipe.epochs, moment.done)
+            params, optimiser = self._descent.step(variables["params"], gradient, state.optimiser, rate)
+            return State({**variables, "params": params}, optimiser), {**figures, "learning_rate": rate}
 
-        return jax.jit(self._shared(update, P(), P()), donate_argnums=0)
+        return update
 
-    @functools.cache  # noqa: B019
-    def score(self, terms: Loss) -> Any:
-        """(variables, block, labels) to the loss and the confusion matrix."""
+    def _differentiate(
+        self, variables: Any, key: Array, block: Block, labels: Any, terms: Loss
+    ) -> tuple[Any, Array, dict[str, Array]]:
+        """The variables with their new statistics, the flat gradient, and the batch's figures."""
 
-        def score(variables: Any, block: Block, labels: Array) -> tuple[Array, Array]:
-            logits: Any = self._network.apply(variables, block, train=False)
-            truth, guess = (jax.nn.one_hot(x.ravel(), logits.shape[-1]) for x in (labels, logits.argmax(-1)))
-            return segmentation_loss(logits, labels, terms, self._weights), sum_over_devices(truth.T @ guess)
+        def objective(params: Any) -> tuple[Array, Any]:
+            logits, changed = self._network.apply(
+                {**variables, "params": params},
+                block,
+                train=True,
+                rngs={"dropout": key},
+                mutable=["batch_stats", SIGNALS],
+            )
+            signals = Signals.of(changed)
+            loss = training_loss(logits, signals, labels, terms, jnp.asarray(self._weights))
+            return loss, ({name: changed[name] for name in changed if name != SIGNALS}, signals.overflow)
 
-        return jax.jit(self._shared(score, P()))
-
-    def _shared(self, function: Callable[..., Any], *leading: P) -> Callable[..., Any]:
-        specs = (*leading, P(BATCH_AXIS), P(BATCH_AXIS))
-        return jax.shard_map(function, mesh=self._mesh, in_specs=specs, out_specs=P(), check_vma=False)
+        (loss, (changed, overflow)), gradients = jax.value_and_grad(objective, has_aux=True)(
+            variables["params"]
+        )
+        figures = {"loss": loss, "overflow": sum_over_devices(overflow)}
+        return {**variables, **changed}, ravel_pytree(gradients)[0], figures

@@ -20,10 +20,10 @@ from jaxpc.data.features import fit_ranges
 from jaxpc.data.loader import Sampler
 from jaxpc.data.store import Store
 from jaxpc.data.summary import summarise
-from jaxpc.inference.predictor import predictor
+from jaxpc.inference.predictor import Predictor
 from jaxpc.io.names import COLOURS
 from jaxpc.simulation import STREET_CLASSES, street
-from jaxpc.training.step import Stepper
+from jaxpc.training.step import Moment, Stepper
 
 FEATURES = (*COLOURS, "intensity")
 CLASSES = tuple(PointClass(name, code) for code, name in STREET_CLASSES.items())
@@ -67,34 +67,32 @@ def measure_peer(python: str, yardstick: Path) -> Iterator[dict[str, Any]]:
 def _measure(recipe: Recipe, store: Store) -> dict[str, Any]:
     # The nearest points fill every block, so that no padding is counted as work.
     full = dataclasses.replace(recipe.blocks, shape="nearest", size=25)
-    sampler = Sampler(store, recipe.inputs, full, recipe.batch, 0, 0, recipe.augmentation)
+    sampler = Sampler(store, recipe.inputs, full, range(recipe.batch), 0, 0, recipe.augmentation)
     block, labels = sampler(0)
     points = int(block.count.sum())
 
     network = models.build(recipe.network, len(CLASSES), recipe.settings)
     variables = models.initialise(network, recipe.inputs.channels)
-    stepper = Stepper(
-        network, recipe.optimiser, np.ones(len(CLASSES), np.float32), runtime.batch_mesh(recipe.batch)
-    )
+    stepper = Stepper(network, recipe, np.ones(len(CLASSES), np.float32), runtime.batch_mesh(recipe.batch))
     state = stepper.to_devices(stepper.initial_state(variables))
     started = time.perf_counter()
-    update = stepper.update(recipe.loss).lower(state, np.float32(0.5), block, labels).compile()
+    update = stepper.update(recipe.loss).lower(state, Moment.of(0, 1, seed=0), block, labels).compile()
     compiling = time.perf_counter() - started
     losses = []
 
     def train() -> None:
         nonlocal state
-        state, figures = jax.block_until_ready(update(state, np.float32(0.5), block, labels))
+        state, figures = jax.block_until_ready(update(state, Moment.of(0, 1, seed=0), block, labels))
         losses.append(float(figures["loss"]))
 
     training = _seconds(train)
     if not losses[-1] < losses[0]:
         raise RuntimeError(f"{recipe.network} did not learn its batch: {losses}")
-    infer = predictor(network, jax.device_get(state.variables), recipe.batch)
+    infer = Predictor(network, state.variables, recipe.batch)
     return {
         "network": f"{recipe.network}, {models.parameter_count(variables):,} parameters",
         "batch": f"{recipe.batch} x {recipe.blocks.points:,}",
-        "inference points/s": round(points / _seconds(lambda: np.asarray(infer(block)))),
+        "inference points/s": round(points / _seconds(lambda: np.asarray(infer(block).probabilities))),
         "training points/s": round(points / training),
         "loader points/s a core": round(points / _seconds(lambda: sampler(1))),
         "step compiles in s": round(compiling),

@@ -28,7 +28,7 @@ def store(tmp_path):
 
 
 def test_a_batch_depends_only_on_seed_and_step(store):
-    sampler = Sampler(store, RECIPE.inputs, BLOCKS, 2, 0, RECIPE.balance, RECIPE.augmentation)
+    sampler = Sampler(store, RECIPE.inputs, BLOCKS, range(2), 0, RECIPE.balance, RECIPE.augmentation)
     with batches(sampler, range(3, 8), threads=3) as stream:
         drawn = [block.xyz for block, _ in stream]
     np.testing.assert_array_equal(drawn, [sampler(step)[0].xyz for step in range(3, 8)])
@@ -38,7 +38,7 @@ def test_a_batch_depends_only_on_seed_and_step(store):
 
 def test_labels_stay_with_their_points_and_padding_has_none(store):
     blocks = dataclasses.replace(BLOCKS, shape="square", size=6, points=2048)
-    block, labels = Sampler(store, RECIPE.inputs, blocks, 8, 0)(0)
+    block, labels = Sampler(store, RECIPE.inputs, blocks, range(8), 0)(0)
     np.testing.assert_array_equal(labels >= 0, np.arange(2048) < block.count[:, None])
     assert np.abs(block.xyz[..., :2]).max() <= 3
     assert block.xyz[labels == 0, 2].max() < 0.1 < 6.5 < block.xyz[labels == 2, 2].min()
@@ -47,7 +47,7 @@ def test_labels_stay_with_their_points_and_padding_has_none(store):
 def test_strays_do_not_take_over_the_samples(tmp_path):
     points = scene(0, length=120)
     points["y"][:200] += 60 * np.arange(1, 201)
-    block, _ = Sampler(prepare(write(tmp_path / "a.laz", points)), RECIPE.inputs, BLOCKS, 100, 0)(0)
+    block, _ = Sampler(prepare(write(tmp_path / "a.laz", points)), RECIPE.inputs, BLOCKS, range(100), 0)(0)
     assert np.mean(block.count == BLOCKS.points) > 0.95
 
 
@@ -83,5 +83,5 @@ def test_the_papers_seven_channels():
     level_floor(points)
     block, _ = make_block([points], 1, recipe.inputs, recipe.blocks)
     np.testing.assert_allclose(block.xyz[0, :2], [[3, 4, 0.5], [0, -5, 0]], rtol=1e-6)
-    expected = [0.1, 0.2, 0.3, 0.4, 5 / 7.07, np.arctan2(4, 3) / np.pi, 0.5 / 20]
+    expected = [5 / 7.07, np.arctan2(4, 3) / np.pi, 0.5 / 20, 0.1, 0.2, 0.3, 0.4]
     np.testing.assert_allclose(block.features[0, 0], expected, rtol=1e-6)

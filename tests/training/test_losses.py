@@ -6,11 +6,11 @@ from jax.sharding import PartitionSpec as P
 
 from jaxpc.config import Loss
 from jaxpc.runtime import BATCH_AXIS
-from jaxpc.training.losses import class_weights, segmentation_loss
+from jaxpc.training.losses import class_loss, class_weights
 
 WEIGHTS = np.float32([1, 2, 3, 4])
 EVERY_TERM = Loss(1, 1, 1)
-loss = jax.jit(segmentation_loss, static_argnums=2)
+loss = jax.jit(class_loss, static_argnums=2)
 
 
 def example(seed):
@@ -55,7 +55,7 @@ def test_two_devices_give_the_loss_and_gradient_of_one():
     logits, labels = example(0)
 
     def whole(logits, labels):
-        return jax.value_and_grad(segmentation_loss)(logits, labels, EVERY_TERM, WEIGHTS)
+        return jax.value_and_grad(class_loss)(logits, labels, EVERY_TERM, WEIGHTS)
 
     mesh, split = Mesh(np.array(jax.devices("cpu")), (BATCH_AXIS,)), P(BATCH_AXIS)
     shared = jax.shard_map(whole, mesh=mesh, in_specs=split, out_specs=(P(), split), check_vma=False)
@@ -73,4 +73,4 @@ def test_a_batch_without_labels_has_no_loss_or_gradient():
 
 
 def test_class_weights_are_finite_for_an_absent_class():
-    np.testing.assert_allclose(class_weights(np.array([98, 2, 0]), 1), [1, 25, 50], rtol=1e-6)
+    np.testing.assert_allclose(class_weights(np.array([98, 2, 0]), 1, 0.02), [1, 25, 50], rtol=1e-6)

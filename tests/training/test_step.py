@@ -4,16 +4,18 @@ import optax
 from jax.sharding import Mesh
 
 from jaxpc import Block, models, ops
-from jaxpc.config import Loss, Optimiser
+from jaxpc.config import Loss
 from jaxpc.config_files import load_config
 from jaxpc.runtime import BATCH_AXIS
-from jaxpc.training.step import Stepper
+from jaxpc.training.step import Moment, Stepper
 
 SMALL = {"encoder_widths": (8, 8), "decoder_widths": (8,), "gate_widths": (4,)}
 
 
 def stepper(network, devices):
-    return Stepper(network, Optimiser(), np.ones(6, np.float32), Mesh(np.array(devices), (BATCH_AXIS,)))
+    return Stepper(
+        network, load_config("rico.py").recipe, np.ones(6, np.float32), Mesh(np.array(devices), (BATCH_AXIS,))
+    )
 
 
 def test_one_device_and_two_take_the_same_step():
@@ -26,7 +28,7 @@ def test_one_device_and_two_take_the_same_step():
     for count in (1, 2):
         steps = stepper(network, jax.devices("cpu")[:count])
         state = steps.to_devices(steps.initial_state(variables))
-        state, figures = steps.update(Loss(0.5, 0.3, 0.2))(state, np.float32(0), block, labels)
+        state, figures = steps.update(Loss(0.5, 0.3, 0.2))(state, Moment.of(0, 1, seed=0), block, labels)
         gradient = optax.tree.get(state.optimiser, "mu")
         results.append(jax.device_get((figures["loss"], gradient, state.variables["batch_stats"])))
     jax.tree.map(lambda one, two: np.testing.assert_allclose(one, two, rtol=1e-3, atol=1e-6), *results)
@@ -41,7 +43,9 @@ def test_the_papers_step_lowers_for_cuda_without_a_host_callback():
         np.empty((16, 12288, 3), np.float32), np.empty((16, 12288, 7), np.float32), np.empty(16, np.int32)
     )
     with ops.accelerator_form():
-        traced = steps.update(recipe.loss).trace(state, np.float32(0), block, np.empty((16, 12288), np.int32))
+        traced = steps.update(recipe.loss).trace(
+            state, Moment.of(0, 1, seed=0), block, np.empty((16, 12288), np.int32)
+        )
         program = traced.lower(lowering_platforms=("cuda",)).as_text()
     assert "dot_general" in program
     assert "callback" not in program

@@ -20,7 +20,7 @@ def scripted_validation(monkeypatch, scores):
     """Replace the validation mIoU with these figures, and collect the weights that got them."""
     seen, scores = [], iter(scores)
 
-    def validate(self, variables):
+    def validate(self, variables, interval):
         seen.append(jax.tree.leaves(jax.tree.map(np.array, variables)))
         return {"val_loss": 1.0, "val_miou": next(scores)}
 
@@ -63,7 +63,7 @@ def test_the_saved_plan_trains_through_a_curriculum_stops_early_and_keeps_the_be
 ):
     plan = json.loads((run / "config.json").read_text())
     stage = {"until_epoch": 45, "size": 20, "points": 256, "loss": {"cross_entropy": 1}}
-    plan["recipe"] |= {"patience": 1, "epochs": 100, "curriculum": [stage]}
+    plan["recipe"] |= {"select": "miou", "patience": 1, "epochs": 100, "curriculum": [stage]}
     (tmp_path / "plan.json").write_text(json.dumps(plan))
     seen = scripted_validation(monkeypatch, [0.3, 0.2, 0.9, 0.5, 1.0])
     result = jaxpc("train", "--config", "plan.json", "--data", data, "--workdir", "run", "--steps", 100)

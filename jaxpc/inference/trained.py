@@ -1,0 +1,40 @@
+"""A network with its weights and its card."""
+
+import functools
+import hashlib
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxpc import models
+from jaxpc.inference.predictor import Predictor, default_batch
+from jaxpc.model_card import ModelCard
+
+
+class Trained:
+    def __init__(self, card: ModelCard, variables: Any) -> None:
+        self.card, self.variables = card, variables
+        self.network = models.build(card.network, len(card.names), card.settings)
+
+    @property
+    def classes(self) -> dict[int, str]:
+        """The name of each code that `predict` can return."""
+        return self.card.legend
+
+    def codes(self, labels: np.ndarray, unlabelled: int) -> np.ndarray:
+        return np.array([*self.classes, unlabelled], np.int32).take(labels)
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """Equal for a run and its export, and different for any other model."""
+        card = self.card
+        parts = card.network, card.settings, card.legend, card.inputs, card.blocks, card.feature_ranges
+        digest = hashlib.sha256(repr(parts).encode())
+        for leaf in jax.tree.leaves(self.variables):
+            digest.update(np.asarray(leaf).tobytes())
+        return digest.hexdigest()
+
+    @functools.cached_property
+    def predictor(self) -> Predictor:
+        return Predictor(self.network, self.variables, default_batch(self.card.blocks.points))

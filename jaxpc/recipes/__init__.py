@@ -1,0 +1,70 @@
+"""Each network's own recipe. One for scans is a function of the grid, with its lengths scaled to it."""
+
+import dataclasses
+from collections.abc import Callable
+
+from jaxpc.config import Recipe
+from jaxpc.errors import UserError
+from jaxpc.recipes import indoor, objects, railcloud, randla
+from jaxpc.recipes.corridor import corridor_net
+from jaxpc.recipes.rico import ga_attention, umamba
+
+DEFAULT_NETWORK, DEFAULT_CLASSIFIER = "corridor_net", "pointnet2"
+
+FOR_SCANS: dict[str, Callable[[float, tuple[str, ...]], Recipe]] = {
+    recipe.__name__: recipe
+    for recipe in (
+        corridor_net,
+        ga_attention,
+        umamba,
+        randla.randla_net,
+        randla.randla_net_open3d,
+        randla.u_next,
+        randla.eyenet,
+        randla.scf_net,
+        randla.potholeguard,
+        railcloud.randla_net_railcloud,
+        railcloud.pointnet,
+        railcloud.pointnet_vanilla,
+        railcloud.pointnet2,
+        railcloud.pointnet2_msg,
+        railcloud.convpoint,
+        indoor.kpconv,
+        indoor.point_transformer,
+        indoor.stratified_transformer,
+    )
+}
+FOR_OBJECTS = {recipe.network: recipe for recipe in objects.RECIPES}
+
+
+def recipe_for(network: str, grid: float, features: tuple[str, ...], ample: bool = False) -> Recipe:
+    """`ample` asks for the size that suits a GPU, where a network has more than one."""
+    if network not in FOR_SCANS:
+        raise _unfit(network, "label scans", list(FOR_SCANS))
+    if network == "corridor_net":
+        return corridor_net(grid, features, large=ample)
+    return FOR_SCANS[network](grid, features)
+
+
+def object_recipe_for(network: str) -> Recipe:
+    if network not in FOR_OBJECTS:
+        raise _unfit(network, "classify objects", list(FOR_OBJECTS))
+    return FOR_OBJECTS[network]
+
+
+def lend(lent: Recipe, own: Recipe) -> Recipe:
+    """`lent` for the network of `own`, which keeps what it is built around: its inputs, and any rings."""
+    if own.blocks.shape == "rings":
+        blocks = dataclasses.replace(lent.blocks, shape="rings")
+        lent = dataclasses.replace(
+            lent, blocks=blocks, augmentation=dataclasses.replace(lent.augmentation, paste=0)
+        )
+    elif lent.blocks.shape == "rings":
+        lent = dataclasses.replace(lent, blocks=dataclasses.replace(lent.blocks, shape="nearest"))
+    return dataclasses.replace(lent, network=own.network, settings=own.settings, inputs=own.inputs)
+
+
+def _unfit(network: str, job: str, fit: list[str]) -> UserError:
+    known = network in FOR_SCANS or network in FOR_OBJECTS
+    problem = f"{network} does not {job}" if known else f"no network is called {network!r}"
+    return UserError(f"{problem}; those that {job} are {', '.join(fit)}")

@@ -1,0 +1,65 @@
+"""The S3DIS recipes of PotholeGuard's other baselines, from each network's authors."""
+
+from jaxpc.config import TILE, Augmentation, Blocks, Inputs, Optimiser, Recipe
+
+
+def kpconv(grid: float, features: tuple[str, ...]) -> Recipe:
+    """On the authors' 3 cm grid, blocks are 2.4 m across."""
+    return Recipe(
+        network="kpconv",
+        inputs=Inputs(grid, features, position="constant_height", unit=grid / 0.03),
+        blocks=Blocks("nearest", points=20_480, size=80 * grid),
+        batch=6,
+        epochs=500,
+        optimiser=Optimiser(
+            0.01,
+            weight_decay=1e-3,
+            clip_values=100,
+            method="sgd",
+            momentum=0.98,
+            schedule="steps",
+            decay=0.1 ** (1 / 150),
+            decay_every=1,
+            rate_factors={"offsets": 0.1},
+        ),
+        augmentation=Augmentation(rotate=True, stretch=0.1, jitter=0.03, feature_dropout=0.2),
+        class_weight_power=0,
+        select="miou",
+    )
+
+
+def point_transformer(grid: float, features: tuple[str, ...]) -> Recipe:
+    """For a 4 cm grid."""
+    optimiser = Optimiser(0.5, 1e-4, method="sgd", schedule="steps", decay=0.1, decay_at=(60, 80))
+    augmentation = Augmentation(scale=0.1, feature_noise=0.2)
+    return _rooms("point_transformer", grid, features, 16, optimiser, augmentation)
+
+
+def stratified_transformer(grid: float, features: tuple[str, ...]) -> Recipe:
+    """For a 4 cm grid."""
+    optimiser = Optimiser(
+        0.006, 0.01, schedule="steps", decay=0.1, decay_at=(60, 80), rate_factors={"block": 0.1}
+    )
+    augmentation = Augmentation(rotate=True, scale=0.2, jitter=0.125, feature_dropout=0.2)
+    return _rooms("stratified_transformer", grid, features, 8, optimiser, augmentation)
+
+
+def _rooms(
+    network: str,
+    grid: float,
+    features: tuple[str, ...],
+    batch: int,
+    optimiser: Optimiser,
+    augmentation: Augmentation,
+) -> Recipe:
+    return Recipe(
+        network=network,
+        inputs=Inputs(grid, features, position="xyz", unit=grid / 0.04),
+        blocks=Blocks("nearest", points=80_000, size=TILE * grid),
+        batch=batch,
+        epochs=100,
+        optimiser=optimiser,
+        augmentation=augmentation,
+        class_weight_power=0,
+        select="miou",
+    )

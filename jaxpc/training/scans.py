@@ -1,0 +1,141 @@
+"""A benchmark's training and validation scans, made ready to draw blocks from."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxpc import io
+from jaxpc.config import Benchmark, Config, Recipe, Region
+from jaxpc.data.features import FeatureRange, fit_ranges
+from jaxpc.data.files import name_in, read_options, split_files
+from jaxpc.data.loader import Sampler
+from jaxpc.data.store import Store
+from jaxpc.data.summary import Summary, open_with, summarise
+from jaxpc.errors import UserError
+from jaxpc.training.dataset import Prepared
+from jaxpc.training.holdout import ENOUGH_FILES, choose_holdout
+
+VALIDATION_POINTS = 2**22  # at most, in the blocks drawn from the validation files
+
+
+class Files(NamedTuple):
+    train: list[Summary]
+    val: list[Summary]
+
+    @property
+    def digest(self) -> str:
+        """Changes when points or labels do."""
+        contents = [[(each.fingerprint, sorted(each.labels.items())) for each in split] for split in self]
+        return hashlib.sha256(repr(contents).encode()).hexdigest()
+
+
+class Scans(NamedTuple):
+    """A `Dataset` of scans."""
+
+    train: Store
+    val: Store
+    files: Files
+
+    @property
+    def class_counts(self) -> np.ndarray:
+        return self.train.tile_counts.sum(0)
+
+    def epoch_steps(self, recipe: Recipe) -> int:
+        """An epoch has a block for each occupied square, or for each block's worth of points."""
+        if recipe.blocks.shape == "square":
+            return math.ceil(self.train.occupied_squares(recipe.blocks.side(self.train.step)) / recipe.batch)
+        return math.ceil(self.class_counts.sum() / (recipe.blocks.points * recipe.batch))
+
+    def sampler(self, recipe: Recipe, slots: range, seed: int) -> Sampler:
+        return Sampler(
+            self.train, recipe.inputs, recipe.blocks, slots, seed, recipe.balance, recipe.augmentation
+        )
+
+    def validation(self, recipe: Recipe) -> tuple[Sampler, int]:
+        points = min(1.5 * self.val.tile_counts.sum(), VALIDATION_POINTS)
+        steps = math.ceil(points / (recipe.blocks.points * recipe.batch))
+        return Sampler(self.val, recipe.inputs, recipe.blocks, range(recipe.batch), 0), steps
+
+    def closing_batches(self, recipe: Recipe) -> float:
+        return recipe.blocks.cover * self.val.tile_counts.sum() / (recipe.batch * recipe.blocks.points)
+
+    def facts(self, config: Config) -> dict[str, str]:
+        recipe, blocks, files = config.recipe, config.recipe.blocks, self.files
+        areas = f"{len(config.benchmark.holdout)} areas of the training files"
+        held_out = f"{len(files.val)} files" if files.val else areas
+        labelled = self.class_counts.sum()
+        size = blocks.side(recipe.inputs.grid) * recipe.inputs.grid
+        shape = f"{size:g} m squares" if blocks.shape == "square" else f"the nearest within {size / 2:g} m"
+        return {
+            "features": ", ".join(recipe.inputs.features) or "none but position",
+            "grid": f"{recipe.inputs.grid:g} m",
+            "training": f"{len(files.train)} files, {labelled:,} labelled points after thinning",
+            "validation": f"{held_out}, {self.val.tile_counts.sum():,} labelled points",
+            "blocks": f"{recipe.batch} a step of {blocks.points:,} points, {shape}",
+        }
+
+
+def read_files(benchmark: Benchmark, data: Path, features: Sequence[str]) -> Files:
+    """Summarise the files, after checking that every one is there and has the fields."""
+    paths = [split_files(benchmark, data, split) for split in ("train", "val")]
+    fields = [*features, benchmark.label_field]
+    sources = [[open_with(path, read_options(benchmark), fields) for path in split] for split in paths]
+
+    def read(source: io.PointFile) -> Summary:
+        return summarise(source, features, source.resolve(benchmark.label_field))
+
+    return Files(*([read(source) for source in split] for split in sources))
+
+
+def _store(
+    config: Config, summaries: Sequence[Summary], ranges: Sequence[FeatureRange], cache: Path
+) -> Store:
+    store = Store.prepare(summaries, config.benchmark, ranges, config.recipe.inputs.grid, cache)
+    if not store.tile_counts.any():
+        more = f" and {len(summaries) - 1} more files" if len(summaries) > 1 else ""
+        raise UserError(f"{summaries[0].source.path}{more}: no point has one of the classes")
+    return store
+
+
+def prepare_scans(config: Config, data: Path, files: Files, cache: Path) -> Prepared:
+    """Without validation files, the config comes back with the areas that were held out instead."""
+    ranges = fit_ranges(files.train, config.recipe.inputs.features)
+    config, stores = _stores(config, data, files, ranges, cache)
+    train, val = (tuple(each.fingerprint for each in split) for split in files)
+    return Prepared(config, Scans(*stores, files), files.digest, ranges, train, val)
+
+
+def _stores(
+    config: Config, data: Path, files: Files, ranges: Sequence[FeatureRange], cache: Path
+) -> tuple[Config, tuple[Store, Store]]:
+    train = _store(config, files.train, ranges, cache)
+    if files.val:
+        return config, (train, _store(config, files.val, ranges, cache))
+    names = [name_in(data, each.source.path) for each in files.train]
+    if not config.benchmark.holdout:
+        config = replace(config, benchmark=replace(config.benchmark, holdout=choose_holdout(train, names)))
+    held: list[list[Region]] = [[] for _ in names]
+    for region in config.benchmark.holdout:
+        if region.file not in names:
+            raise UserError(f"benchmark.holdout names {region.file}, which is not a training file in {data}")
+        held[names.index(region.file)].append(region)
+    parts = train.view(_also_elsewhere(held, files.train), within=False), train.view(held, within=True)
+    if not all(part.tile_counts.any() for part in parts):
+        raise UserError(
+            f"{data}: too few labelled points to both train and validate on; add validation files"
+        )
+    return config, parts
+
+
+def _also_elsewhere(held: list[list[Region]], files: Sequence[Summary]) -> list[list[Region]]:
+    """Held-out ground is also kept from a copy of its file and, among few files, from a second pass."""
+    places = [(len(files) < ENOUGH_FILES and each.source.crs) or each.fingerprint for each in files]
+    shared: dict[str, list[Region]] = {place: [] for place in places}
+    for place, regions in zip(places, held, strict=True):
+        shared[place] += regions
+    return [shared[place] for place in places]

@@ -1,0 +1,3 @@
+"""Small settings for the shared suite, by network name; `NAME:CASE` tries a network another way."""
+
+SMALL = {}
