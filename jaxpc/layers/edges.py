@@ -23,8 +23,8 @@ TILE_VALUES = 2**15  # in the widest edge tensor of a CPU tile
 def pool_edges(pool: Pool, weights: Any, tables: Any, index: Array, edges: Any, width: int) -> Array:
     """Apply `pool(weights, gathered, edges)`, which maps [T, K, ...] arrays to [T, C], to all points.
 
-    `gathered` holds the rows of `tables` ([B, N, C] each) at `index` [B, N, K]. `edges` are
-    [B, N, K, ...] each. `width` is the channel count of the widest tensor that `pool` makes.
+    `gathered` holds the rows of `tables` ([B, N, C] each) at `index` [B, M, K]. `edges` are
+    [B, M, K, ...] each. `width` is the channel count of the widest tensor that `pool` makes.
     """
     batch, points, k = index.shape
     total = batch * points
@@ -32,9 +32,10 @@ def pool_edges(pool: Pool, weights: Any, tables: Any, index: Array, edges: Any, 
     if ops.on_host():
         most = max(TILE_VALUES // (k * width), 1)
         tile = max(size for size in range(1, most + 1) if total % size == 0)
-    index = index + points * jnp.arange(batch)[:, None, None]
+    rows = jax.tree.leaves(tables)[0].shape[1]
+    index = index + rows * jnp.arange(batch)[:, None, None]
     index, edges = jax.tree.map(lambda x: x.reshape(-1, tile, *x.shape[2:]), (index, edges))
-    tables = jax.tree.map(lambda x: x.reshape(total, -1), tables)
+    tables = jax.tree.map(lambda x: x.reshape(batch * rows, -1), tables)
     return _pool_tiles(pool, weights, tables, index, edges).reshape(batch, points, -1)
 
 
