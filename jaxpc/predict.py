@@ -2,7 +2,9 @@
 
 import argparse
 import dataclasses
-from collections.abc import Sequence
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from jaxpc import cli
@@ -40,18 +42,19 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 def _predict(arguments: argparse.Namespace) -> None:
-    from jaxpc.console import say
-    from jaxpc.inference.outputs import plan_outputs
+    with _starting_up():
+        from jaxpc.console import say
+        from jaxpc.inference.outputs import plan_outputs
 
-    outputs = plan_outputs(arguments.inputs, arguments.output)
+        outputs = plan_outputs(arguments.inputs, arguments.output)
 
-    from jaxpc.inference.classifier import Classifier
-    from jaxpc.inference.labelling import label_files
-    from jaxpc.inference.loading import load
-    from jaxpc.inference.object_labelling import label_objects
-    from jaxpc.io import LabelOptions
+        from jaxpc.inference.classifier import Classifier
+        from jaxpc.inference.labelling import label_files
+        from jaxpc.inference.loading import load
+        from jaxpc.inference.object_labelling import label_objects
+        from jaxpc.io import LabelOptions
 
-    model = load(arguments.model)
+        model = load(arguments.model)
     writing = LabelOptions(
         model.classes, arguments.output_field, arguments.confidence, tuple(sorted(arguments.keep))
     )
@@ -70,6 +73,17 @@ def _predict(arguments: argparse.Namespace) -> None:
     )
     if outcome.failed:
         raise UserError("\n  ".join([f"{len(outcome.failed):,} failed:", *outcome.failed.values()]))
+
+
+@contextmanager
+def _starting_up() -> Iterator[None]:
+    """Spare the garbage collector from searching the libraries' objects, as they load and ever after."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 if __name__ == "__main__":

@@ -20,7 +20,8 @@ class ArraySource:
         self._xyz = np.asarray(xyz, np.float64)
         if self._xyz.ndim != 2 or self._xyz.shape[1] != 3:
             raise UserError(f"xyz must have the shape (n, 3), not {self._xyz.shape}")
-        if np.abs(self._xyz[np.isfinite(self._xyz)]).max(initial=0) > MAX_METRES:
+        self._sound = -MAX_METRES <= self._xyz.min(initial=0) <= self._xyz.max(initial=0) <= MAX_METRES
+        if not self._sound and np.abs(self._xyz[np.isfinite(self._xyz)]).max(initial=0) > MAX_METRES:
             raise UserError(f"xyz has a coordinate past the limit of {MAX_METRES:g} m")
         self.count = len(self._xyz)
         self._fields: dict[str, np.ndarray] = {}
@@ -38,5 +39,6 @@ class ArraySource:
     def chunks(self, fields: Sequence[str] = (), size: int = 500_000) -> Iterator[io.Points]:
         for first in range(0, self.count, size):
             rows = slice(first, first + size)
-            xyz = self._xyz[rows]
-            yield io.Points(xyz, np.isfinite(xyz).all(1), {name: self._fields[name][rows] for name in fields})
+            axes = np.ascontiguousarray(self._xyz[rows].T)
+            usable = np.ones(axes.shape[1], bool) if self._sound else np.isfinite(axes).all(0)
+            yield io.Points(axes.T, usable, {name: self._fields[name][rows] for name in fields})

@@ -18,6 +18,8 @@ from jaxpc.errors import UserError
 from jaxpc.process import stop_if_interrupted
 
 LOWEST_KEPT = 1024  # coordinates on each axis, at each end: enough to tell strays from the scan
+_SAMPLED = 16  # one coordinate in this many bounds the lowest, so that the rest need no sorting
+_IN_CACHE = 8192  # points
 
 
 class Source(Protocol):
@@ -95,8 +97,9 @@ class Summary:
         axes = np.ascontiguousarray(chunk.xyz[keep].T)
         self.points += len(chunk.xyz)
         self.usable += axes.shape[1]
-        self.lowest, self.highest = _lowest(self.lowest, axes), _lowest(self.highest, -axes)
-        self.millimetres += np.rint(axes * 1000).astype(np.int64).sum(1)
+        self.lowest, self.highest = _lowest(self.lowest, axes, 1), _lowest(self.highest, axes, -1)
+        for first in range(0, axes.shape[1], _IN_CACHE):
+            self.millimetres += np.rint(axes[:, first : first + _IN_CACHE] * 1000).astype(np.int64).sum(1)
         for name, statistics in self.statistics.items():
             statistics.add(chunk.fields[name][keep])
         if self.label_field:
@@ -109,9 +112,17 @@ class Summary:
                 )
 
 
-def _lowest(kept: np.ndarray, axes: np.ndarray) -> np.ndarray:
-    low = np.partition(axes, LOWEST_KEPT)[:, :LOWEST_KEPT] if axes.shape[1] > LOWEST_KEPT else axes
-    return np.sort(np.hstack([kept, low]))[:, :LOWEST_KEPT]
+def _lowest(kept: np.ndarray, axes: np.ndarray, sign: int) -> np.ndarray:
+    """The lowest of each row of `kept` and of `sign * axes` together, sorted."""
+    rows = []
+    for low, axis in zip(kept, axes, strict=True):
+        sample = np.sort(np.append(low, sign * axis[::_SAMPLED]))
+        if len(sample) >= LOWEST_KEPT:  # then the lowest are those below the bound, and copies of it
+            bound = sample[LOWEST_KEPT - 1]
+            below = axis[axis < bound if sign > 0 else axis > -bound]
+            axis = np.append(below, np.full(LOWEST_KEPT, sign * bound))
+        rows.append(np.sort(np.append(low, sign * axis))[:LOWEST_KEPT])
+    return np.array(rows)
 
 
 def open_with(path: Path, options: io.ReadOptions, fields: Sequence[str]) -> io.PointFile:

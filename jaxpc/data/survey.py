@@ -22,11 +22,26 @@ class Place(NamedTuple):
     id: TileId
     tile: Tile  # with the points that other files have in it
     window: Window  # whose first rows are the tile's
-    own: np.ndarray  # which of the tile's points the file has a share in
+    owners: list[ThinnedFile]  # the file, and any partners that still need this tile
+    own: np.ndarray  # which of the tile's points they have a share in
 
     def xyz(self, grid: Grid) -> np.ndarray:
         """The tile's points in metres."""
         return self.tile.points[:, :3] * np.float64(grid.step) + grid.corner(self.id)
+
+    def keep(self, results: np.ndarray) -> None:
+        """Give the owners a `thinning.RESULT` for each of the tile's points."""
+        for file in self.owners:
+            file.keep_results(self.id, (results.take(self.tile.rows(run)) for run in file.records(self.id)))
+
+
+class Neighbourhood(NamedTuple):
+    """A thinned file, by its number in the survey, among the files that adjoin it."""
+
+    file: int
+    own: ThinnedFile
+    lenders: list[ThinnedFile]
+    partners: list[ThinnedFile]  # wanted lenders that see the same points as `own` around any tile they share
 
 
 class Layout:
@@ -39,7 +54,10 @@ class Layout:
         self._bulks = np.array([_bulk(each, step) for each in summaries]).reshape(-1, 2, 2)
         self._crs = np.array([each.source.crs or "" for each in summaries])
         reach = 1.5 * TILE * step  # a tile that a file has a corner of, and the margin around it
-        self.lenders = {file: self._near(file, reach) for file in range(len(summaries))}
+        self.lenders: dict[int, list[int]] = {}
+        self._overlapped: set[int] = set()  # files that have a neighbour they do not borrow from
+        for file in range(len(summaries)):
+            self._add_lenders(file, reach)
         self.grids: dict[int, Grid] = {}
         self.order: list[int] = []
         for start in range(len(summaries)):
@@ -48,7 +66,7 @@ class Layout:
 
     def thinned(
         self, wanted: Container[int], thin: Callable[[int, Grid], ThinnedFile | None]
-    ) -> Iterator[tuple[int, ThinnedFile, list[ThinnedFile]]]:
+    ) -> Iterator[Neighbourhood]:
         """Each wanted file with its lenders. A file is thinned once, and dropped after its last use.
 
         One for which `thin` gives None is passed over.
@@ -60,7 +78,13 @@ class Layout:
             for other in {file, *self.lenders[file]} - set(held):
                 held[other] = thin(other, self.grids[other])
             if own := held[file]:
-                yield file, own, [lender for other in self.lenders[file] if (lender := held[other])]
+                lenders = {other: lender for other in self.lenders[file] if (lender := held[other])}
+                partners = [
+                    lender
+                    for other, lender in lenders.items()
+                    if other in wanted and self._overlapped.isdisjoint({file, other})
+                ]
+                yield Neighbourhood(file, own, list(lenders.values()), partners)
             held = {other: thinned for other, thinned in held.items() if last_use[other] != file}
 
     def _add_group(self, group: set[int], step: float) -> None:
@@ -77,20 +101,18 @@ class Layout:
             frontier += fresh
         return group
 
-    def _near(self, file: int, gap: float) -> list[int]:
-        """The other files within `gap` metres that lie beside this one rather than over it."""
-        if not self.summaries[file].usable:
-            return []
-        near = (np.minimum(self._high, self._high[file]) - np.maximum(self._low, self._low[file]) > -gap).all(
-            1
-        )
+    def _add_lenders(self, file: int, gap: float) -> None:
+        """Find the other files within `gap` metres that lie beside this one rather than over it."""
+        apart = np.maximum(self._low, self._low[file]) - np.minimum(self._high, self._high[file])
+        near = (apart < gap).all(1) & (self._crs == self._crs[file])  # an empty file is infinitely far
+        near[file] = False
         low, high = self._bulks[:, 0], self._bulks[:, 1]
         shared = (np.minimum(high, high[file]) - np.maximum(low, low[file])).clip(0).prod(1)
         areas = (high - low).clip(0).prod(1)
-        found = (
-            near & (shared <= MAX_OVERLAP * np.minimum(areas, areas[file])) & (self._crs == self._crs[file])
-        )
-        return [other for other in np.flatnonzero(found).tolist() if other != file]
+        beside = shared <= MAX_OVERLAP * np.minimum(areas, areas[file])
+        self.lenders[file] = np.flatnonzero(near & beside).tolist()
+        if (near & ~beside).any():
+            self._overlapped.add(file)
 
 
 def _bulk(summary: Summary, step: float) -> np.ndarray:
@@ -101,8 +123,10 @@ def _bulk(summary: Summary, step: float) -> np.ndarray:
     return np.apply_along_axis(lowest_of_bulk, -1, ends) * [[step], [-step]]
 
 
-def places(own: ThinnedFile, lenders: Sequence[ThinnedFile], margin: float) -> Iterator[Place]:
-    """Every tile in which `own` has points, with `margin` grid steps of the tiles around it."""
+def places(
+    own: ThinnedFile, lenders: Sequence[ThinnedFile], margin: float, partners: Sequence[ThinnedFile] = ()
+) -> Iterator[Place]:
+    """Every unfinished tile in which `own` has points, with `margin` grid steps of the tiles around it."""
     column, row = CELL_PLACES.T
     width = math.ceil(margin / CELL)
 
@@ -112,15 +136,16 @@ def places(own: ThinnedFile, lenders: Sequence[ThinnedFile], margin: float) -> I
         runs = (run for file in (own, *lenders) for run in file.records((place[0] + dx, place[1] + dy)))
         return Tile.merge(run.subset(wanted[cell_of(run.keys)]) for run in runs)
 
-    for place in own.tiles:
+    for place in [place for place in own.tiles if place not in own.finished]:
         tile = merged(place, 0, 0)
         assert tile is not None
+        owners = [own, *(file for file in partners if file.tile_points[place] and place not in file.finished)]
         mine = np.full(len(tile.points), not lenders)
-        for run in own.records(place) if lenders else ():
+        for run in (run for file in owners for run in file.records(place)) if lenders else ():
             mine[tile.rows(run)] = True
         tables, ranges = [tile.points], {place: cell_ranges(tile.cells)}
         for dx, dy in _AROUND:
             if (other := merged(place, dx, dy)) is not None:
                 ranges[place[0] + dx, place[1] + dy] = cell_ranges(other.cells + sum(map(len, tables)))
                 tables.append(other.points)
-        yield Place(place, tile, Window.of(np.concatenate(tables), place, ranges.get), mine)
+        yield Place(place, tile, Window.of(np.concatenate(tables), place, ranges.get), owners, mine)

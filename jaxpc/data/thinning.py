@@ -5,6 +5,7 @@ file sorted by tile. A tile is the sum of its records from all chunks. The sums 
 the result does not depend on the order. Labels return along the same road: tile, record, point.
 """
 
+import os
 import threading
 import weakref
 from collections import Counter, defaultdict
@@ -14,16 +15,19 @@ from typing import IO, NamedTuple
 import numba
 import numpy as np
 
+from jaxpc import io
 from jaxpc.block import UNLABELLED
 from jaxpc.config import TILE
 from jaxpc.data.features import FeatureScaler
 from jaxpc.data.grid import Grid, TileId, pack
 from jaxpc.data.labels import label_codes, look_up
+from jaxpc.data.prefetch import map_ahead
 from jaxpc.data.summary import Summary, read
 from jaxpc.errors import UserError
 
 LEVELS = 4096  # of a position within its voxel, and of a feature; sums over a chunk fit 32 bits
 RESULT = np.dtype([("label", np.int16), ("confidence", np.float16)])
+_THREADS = min(os.cpu_count() or 1, 4)  # each holds a chunk
 
 
 class Records(NamedTuple):
@@ -61,16 +65,20 @@ class ThinnedFile:
         self._chunks: list[_Chunk] = []
         self._runs: dict[TileId, list[tuple[int, int, int]]] = defaultdict(list)  # chunk, first, count
         self.tile_points: Counter[TileId] = Counter()
+        self.finished: set[TileId] = set()  # the tiles whose results are stored
         path, end = summary.source.path, 0
-        for chunk in read(summary.source, summary.fields, "thinning"):
+
+        def sum_chunk(chunk: io.Points) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             count = len(chunk.xyz)
-            labels = np.full(count, UNLABELLED)
+            labels = np.full(count, UNLABELLED, np.int16)
             if name := summary.label_field:
                 codes = label_codes(np.where(chunk.usable, chunk.fields[name], 0), path, name)
-                labels = look_up(codes, classes)
-            features = scaler(chunk.fields, count)
-            xyz = np.ascontiguousarray(chunk.xyz)
-            end = self._add(end, *_sum_voxels(xyz, chunk.usable, labels, features, grid.origin, grid.step))
+                labels[:] = look_up(codes, classes)
+            axes, features = np.ascontiguousarray(chunk.xyz.T), scaler(chunk.fields, count)
+            return _sum_voxels(axes, chunk.usable, labels, features, grid.origin, grid.step)
+
+        for summed in map_ahead(sum_chunk, read(summary.source, summary.fields, "thinning"), _THREADS):
+            end = self._add(end, *summed)
         if sum(chunk.points for chunk in self._chunks) != summary.points:
             raise UserError(f"{path} changed while it was being read")
 
@@ -88,6 +96,7 @@ class ThinnedFile:
         """Store a RESULT for each record, in the runs that `records` yields."""
         for (chunk, first, _), run in zip(self._runs[tile], results, strict=True):
             self._write(self._chunks[chunk].results_at + first * RESULT.itemsize, run)
+        self.finished.add(tile)
 
     def point_results(self) -> Iterator[np.ndarray]:
         """The RESULT of every point, in the file's order. Unusable points are UNLABELLED."""
@@ -127,9 +136,9 @@ class ThinnedFile:
             return np.frombuffer(self._scratch.read(count * dtype.itemsize), dtype)
 
 
-@numba.njit(cache=True, nogil=True)
+@numba.njit(cache=True, nogil=True, error_model="numpy")
 def _sum_voxels(
-    xyz: np.ndarray,
+    axes: np.ndarray,
     usable: np.ndarray,
     labels: np.ndarray,
     features: np.ndarray,
@@ -137,19 +146,21 @@ def _sum_voxels(
     step: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each record's (tile, key) and sums, and each point's record or -1, through a hash table."""
-    bits = int(np.log2(len(xyz) + 1)) + 2
+    points = axes.shape[1]
+    bits = int(np.log2(points + 1)) + 2
     table = np.full(1 << bits, -1, np.int32)
-    places = np.empty((len(xyz), 2), np.int64)
-    sums = np.zeros((len(xyz), 4 + features.shape[1]), np.uint32)
-    record_of_point = np.full(len(xyz), -1, np.int32)
-    fine = np.empty(3, np.int64)
+    places = np.empty((points, 2), np.int64)
+    sums = np.empty((points, 4 + features.shape[1]), np.uint32)
+    record_of_point = np.full(points, -1, np.int32)
     records = 0
-    for point in range(len(xyz)):
+    for point in range(points):
         if not usable[point]:
             continue
-        for axis in range(3):
-            steps = min(max((xyz[point, axis] - origin[axis]) / step, -5e11), 5e11)
-            fine[axis] = np.floor(steps * LEVELS)
+        fine = (
+            _in_levels(axes[0, point] - origin[0], step),
+            _in_levels(axes[1, point] - origin[1], step),
+            _in_levels(axes[2, point] - origin[2], step),
+        )
         x, y, z = fine[0] // LEVELS, fine[1] // LEVELS, fine[2] // LEVELS
         tile, key = (x // TILE + 2**30) << 31 | y // TILE + 2**30, pack(x, y, z, labels[point])
         mixed = (key + tile * 0x2545F4914F6CDD1D) * 0x5851F42D4C957F2D
@@ -161,6 +172,8 @@ def _sum_voxels(
         if record < 0:
             record = table[slot] = records
             places[record, 0], places[record, 1] = tile, key
+            for column in range(sums.shape[1]):
+                sums[record, column] = 0
             records += 1
         record_of_point[point] = record
         sums[record, 0] += 1
@@ -169,3 +182,8 @@ def _sum_voxels(
         for column in range(features.shape[1]):
             sums[record, 4 + column] += int(features[point, column] * (LEVELS - 1) + 0.5)
     return places[:records], sums[:records], record_of_point
+
+
+@numba.njit(inline="always")
+def _in_levels(length: float, step: float) -> int:
+    return int(np.floor(min(max(length / step, -5e11), 5e11) * LEVELS))

@@ -1,7 +1,6 @@
 """Score a model on labelled files, on every original point."""
 
-import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,18 +8,16 @@ import numpy as np
 from jaxpc import io, metrics
 from jaxpc.config import Benchmark, PointClass, Region
 from jaxpc.console import say
-from jaxpc.data.features import feature_scaler
 from jaxpc.data.files import expand, read_options, split_files
-from jaxpc.data.grid import Grid, class_of
+from jaxpc.data.grid import class_of
 from jaxpc.data.labels import class_of_code
-from jaxpc.data.prefetch import prefetch
-from jaxpc.data.summary import open_with, summarise
-from jaxpc.data.survey import Layout
-from jaxpc.data.thinning import ThinnedFile
+from jaxpc.data.summary import open_with
+from jaxpc.data.survey import Neighbourhood
 from jaxpc.data.tiles import LABEL
 from jaxpc.errors import UserError
+from jaxpc.inference.intake import Intake
 from jaxpc.inference.model import Model
-from jaxpc.report.evaluation import SAMPLE_POINTS, Evaluation, listed, sample_of
+from jaxpc.report.evaluation import SAMPLE_POINTS, Evaluation, Sample, listed, sample_of
 
 Parts = dict[Path, Sequence[Region]]  # files, each with the rectangles that count, if not all of it does
 
@@ -66,29 +63,31 @@ def evaluate(
     card, features = model.card, model.card.inputs.features
     sources = [open_with(path, read_options(benchmark), features) for path in parts]
     readings = [_reading(source, benchmark, label_field) for source in sources]
-    summaries = [
-        summarise(source, features, reading.label_field)
-        for source, reading in zip(sources, readings, strict=True)
-    ]
-    classes = [
-        class_of_code(reading, summary.labels, summary.source.path)
-        for summary, reading in zip(summaries, readings, strict=True)
-    ]
-    if all(index < 0 for table in classes for index in table.values()):
-        raise UserError(
-            f"{sources[0].path}: there is nothing to score, as no point has one of the model's classes"
-        )
-    scalers = [feature_scaler(summary, card.feature_ranges) for summary in summaries]
+    regions = list(parts.values())
+    with Intake(model, scratch) as intake:
+        for source, reading in zip(sources, readings, strict=True):
+            intake.add(source, reading.label_field)
+        classes = [
+            class_of_code(reading, summary.labels, summary.source.path)
+            for summary, reading in zip(intake.summaries, readings, strict=True)
+        ]
+        if all(index < 0 for table in classes for index in table.values()):
+            raise UserError(
+                f"{sources[0].path}: there is nothing to score, as no point has one of the model's classes"
+            )
+        confusion, sample = _compare(model, intake.thinned(range(len(parts)), classes), regions)
+    scores = metrics.scores(confusion, card.names)
+    facts = {"network": card.network, "files": listed(list(parts))}
+    seen = card.has_seen([each.fingerprint for each in intake.summaries], [bool(part) for part in regions])
+    return Evaluation({**scores, "trained_on": seen}, facts, sample)
 
-    def thin(file: int, grid: Grid) -> ThinnedFile:
-        space = tempfile.TemporaryFile(dir=scratch)  # noqa: SIM115
-        return ThinnedFile(summaries[file], grid, scalers[file], classes[file], space)
 
-    confusion = np.zeros((len(card.names),) * 2, np.int64)
-    sample, regions = None, list(parts.values())
-    for file, thinned, lenders in prefetch(
-        Layout(summaries, card.inputs.grid).thinned(range(len(parts)), thin)
-    ):
+def _compare(
+    model: Model, survey: Iterable[Neighbourhood], regions: Sequence[Sequence[Region]]
+) -> tuple[np.ndarray, Sample | None]:
+    """The confusion matrix of all files, and a sample of the first that has points."""
+    confusion, sample = np.zeros((len(model.card.names),) * 2, np.int64), None
+    for file, thinned, lenders, _ in survey:
         drawn: list[np.ndarray] = []
         for place, results in model.label_tiles(thinned, lenders, regions[file]):
             for run in thinned.records(place.id):
@@ -98,11 +97,8 @@ def evaluate(
             if sample is None and sum(map(len, drawn)) < SAMPLE_POINTS:
                 columns = place.xyz(thinned.grid), place.tile.points[:, LABEL], results["label"]
                 drawn.append(np.column_stack(columns)[place.own])
-        sample = sample or sample_of(sources[file].path.name, drawn)
-    scores = metrics.scores(confusion, card.names)
-    facts = {"network": card.network, "files": listed(list(parts))}
-    seen = card.has_seen([each.fingerprint for each in summaries], [bool(part) for part in regions])
-    return Evaluation({**scores, "trained_on": seen}, facts, sample)
+        sample = sample or sample_of(thinned.summary.source.path.name, drawn)
+    return confusion, sample
 
 
 def _reading(source: io.PointFile, benchmark: Benchmark, field: str | None) -> Benchmark:

@@ -1,7 +1,6 @@
 """Label point files: the same files come out, with a class on every point."""
 
 import dataclasses
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,14 +9,12 @@ import numpy as np
 from jaxpc import io
 from jaxpc.atomic import refuse_existing, remove_partials
 from jaxpc.console import progress
-from jaxpc.data.features import FeatureScaler, feature_scaler
-from jaxpc.data.grid import Grid
-from jaxpc.data.prefetch import map_ahead, prefetch
+from jaxpc.data.prefetch import map_ahead
 from jaxpc.data.rebatch import Rebatcher
-from jaxpc.data.summary import Summary, open_with, summarise
-from jaxpc.data.survey import Layout
+from jaxpc.data.summary import open_with
 from jaxpc.data.thinning import RESULT, ThinnedFile
 from jaxpc.errors import UserError
+from jaxpc.inference.intake import Intake
 from jaxpc.inference.model import Model
 from jaxpc.inference.outputs import Journal, Outcome, Outputs
 from jaxpc.process import stop_if_interrupted
@@ -52,49 +49,42 @@ def label_files(
     if not pending:
         return outcome
 
-    # Finished files are read too: they lend their margins to the rest.
-    summaries: list[Summary] = []
-    scalers: list[FeatureScaler] = []
-    for path, source in sources.items():
-        with outcome.noting_failure(path):
-            summary = summarise(source, features)
-            scalers.append(feature_scaler(summary, model.card.feature_ranges))
-            summaries.append(summary)
-    wanted = {file for file, summary in enumerate(summaries) if summary.source.path in pending}
-    if not wanted:
-        return outcome
-    outputs.folder.mkdir(parents=True, exist_ok=True)
-    remove_partials(outputs.files.values())
-
-    def thin(file: int, grid: Grid) -> ThinnedFile | None:
-        with outcome.noting_failure(summaries[file].source.path):
-            space = tempfile.TemporaryFile(dir=scratch or outputs.folder)  # noqa: SIM115
-            return ThinnedFile(summaries[file], grid, scalers[file], {}, space)
-        return None
-
-    def labelled() -> Iterator[ThinnedFile]:
-        for _, thinned, lenders in prefetch(Layout(summaries, model.card.inputs.grid).thinned(wanted, thin)):
-            with outcome.noting_failure(thinned.summary.source.path):
-                model.label(thinned, lenders)
-                yield thinned
+    def labelled(intake: Intake, wanted: set[int]) -> Iterator[ThinnedFile]:
+        for files in intake.thinned(wanted, guard=outcome.noting_failure):
+            with outcome.noting_failure(files.own.summary.source.path):
+                model.label(files.own, files.lenders, files.partners)
+                yield files.own
 
     def write(thinned: ThinnedFile) -> None:
         path = thinned.summary.source.path
         with outcome.noting_failure(path):
-            outcome.replaced += _write(model, thinned, sources[path], outputs.files[path], writing)
+            outcome.replaced += write_results(model, thinned, sources[path], outputs.files[path], writing)
             journal.add(path)
             outcome.written.append(str(outputs.files[path]))
             outcome.points += thinned.summary.points
 
-    with progress("files", len(wanted), "files", shown=len(wanted) > 1) as bar:
-        for _ in map_ahead(write, labelled(), threads=1):
-            bar.update()
+    folder = outputs.folder.absolute()
+    with Intake(
+        model, scratch or next(each for each in (folder, *folder.parents) if each.exists())
+    ) as intake:
+        for path, source in sources.items():  # finished files are read too: they lend their margins
+            with outcome.noting_failure(path):
+                intake.add(source)
+        wanted = {file for file, summary in enumerate(intake.summaries) if summary.source.path in pending}
+        if not wanted:
+            return outcome
+        folder.mkdir(parents=True, exist_ok=True)
+        remove_partials(outputs.files.values())
+        with progress("files", len(wanted), "files", shown=len(wanted) > 1) as bar:
+            for _ in map_ahead(write, labelled(intake, wanted), threads=1):
+                bar.update()
     return outcome
 
 
-def _write(
+def write_results(
     model: Model, thinned: ThinnedFile, source: io.PointFile, output: Path, options: io.LabelOptions
 ) -> int:
+    """Copy `source` with the labels stored in `thinned`, and return how many of its own they replaced."""
     results = Rebatcher(thinned.point_results(), np.empty(0, RESULT))
     with progress(f"writing {output.name}", thinned.summary.points) as bar:
 

@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike
 from jaxpc.config import Region
 from jaxpc.console import progress
 from jaxpc.data.arrays import ArraySource
+from jaxpc.data.blocks import make_block
 from jaxpc.data.features import feature_scaler
 from jaxpc.data.grid import Grid
 from jaxpc.data.store import inside
-from jaxpc.data.summary import summarise
+from jaxpc.data.summary import Source, summarise
 from jaxpc.data.survey import Place, places
 from jaxpc.data.thinning import ThinnedFile
 from jaxpc.inference.trained import Trained
@@ -25,28 +26,40 @@ class Model(Trained):
 
         Pass the features that the model was trained with by name: `intensity=`, `rgb=` [n, 3].
         """
-        source = ArraySource(xyz, features, self.card.inputs.features)
-        summary = summarise(source, self.card.inputs.features)
-        grid = Grid.around([summary], self.card.inputs.grid)
-        thinned = ThinnedFile(summary, grid, feature_scaler(summary, self.card.feature_ranges), {}, BytesIO())
+        thinned = self.thin(ArraySource(xyz, features, self.card.inputs.features))
         self.label(thinned)
         labels = [results["label"] for results in thinned.point_results()]
         return self.codes(np.concatenate(labels) if labels else np.empty(0, int), unlabelled=0)
 
-    def label(self, thinned: ThinnedFile, lenders: Sequence[ThinnedFile] = ()) -> None:
-        """Store a result for each of a thinned file's points in it."""
-        for place, results in self.label_tiles(thinned, lenders):
-            runs = thinned.records(place.id)
-            thinned.keep_results(place.id, (results.take(place.tile.rows(run)) for run in runs))
+    def thin(self, source: Source) -> ThinnedFile:
+        """One source alone, in memory."""
+        summary = summarise(source, self.card.inputs.features)
+        grid = Grid.around([summary], self.card.inputs.grid)
+        return ThinnedFile(summary, grid, feature_scaler(summary, self.card.feature_ranges), {}, BytesIO())
+
+    def warm_up(self) -> None:
+        """Compile the network now, or load it from the compilation cache."""
+        self.predictor(make_block([], self.predictor.batch, self.card.inputs, self.card.blocks)[0])
+
+    def label(
+        self, thinned: ThinnedFile, lenders: Sequence[ThinnedFile] = (), partners: Sequence[ThinnedFile] = ()
+    ) -> None:
+        """Store a result for each of a thinned file's points in it, and for `partners`' in the same tiles."""
+        for place, results in self.label_tiles(thinned, lenders, partners=partners):
+            place.keep(results)
 
     def label_tiles(
-        self, thinned: ThinnedFile, lenders: Sequence[ThinnedFile] = (), regions: Sequence[Region] = ()
+        self,
+        thinned: ThinnedFile,
+        lenders: Sequence[ThinnedFile] = (),
+        regions: Sequence[Region] = (),
+        partners: Sequence[ThinnedFile] = (),
     ) -> Iterator[tuple[Place, np.ndarray]]:
         """Each tile of a thinned file, with a `thinning.RESULT` for each of its points.
 
         Given `regions`, only the points inside them count as the file's own.
         """
-        tiles = places(thinned, lenders, margin=self.card.blocks.side(thinned.grid.step) / 2)
+        tiles = places(thinned, lenders, self.card.blocks.side(thinned.grid.step) / 2, partners)
         if regions:
             tiles = (each._replace(own=each.own & inside(regions, each.xyz(thinned.grid))) for each in tiles)
         with progress(f"labelling {thinned.summary.source.path.name}", thinned.summary.usable) as bar:

@@ -49,11 +49,11 @@ class Predictor:
 
     def __init__(self, network: nn.Module, variables: Any, batch: int) -> None:
         mesh = runtime.batch_mesh(batch)
-        self.batch, self._forward, self._warn = batch, _compiled(network, mesh), OverflowWarner()
-        self._variables = jax.device_put(variables, NamedSharding(mesh, P()))
+        self.batch, self.forward, self._warn = batch, _compiled(network, mesh), OverflowWarner()
+        self.variables = jax.device_put(variables, NamedSharding(mesh, P()))
 
     def __call__(self, block: Block) -> Answer:
-        return self._forward(self._variables, block)
+        return self.forward(self.variables, block)
 
     def answers(self, batches: Iterable[tuple[T, Block]]) -> Iterator[tuple[T, np.ndarray]]:
         """Each batch's tag and probabilities. The next is started first, so the device never waits."""

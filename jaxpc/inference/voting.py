@@ -25,8 +25,20 @@ def vote(
     places: Iterable[Place], card: ModelCard, predictor: Predictor
 ) -> Iterator[tuple[Place, np.ndarray]]:
     """Each place with a RESULT for each of its tile's points; those that are not its own are left blank."""
-    batches = prefetch(_batches(_ballots(prefetch(places), card), card, predictor.batch))
-    answers = (each for answered in predictor.answers(batches) for each in zip(*answered, strict=False))
+    return blend(predictor.answers(prefetch(covering_batches(prefetch(places), card, predictor.batch))))
+
+
+def covering_batches(
+    places: Iterable[Place], card: ModelCard, batch: int
+) -> Iterator[tuple[list[_Ballot], Block]]:
+    ballots = _ballots(places, card)
+    while some := list(itertools.islice(ballots, batch)):
+        clouds = [ballot.view.found.points for ballot in some]
+        yield some, make_block(clouds, batch, card.inputs, card.blocks)[0]
+
+
+def blend(answered: Iterable[tuple[list[_Ballot], np.ndarray]]) -> Iterator[tuple[Place, np.ndarray]]:
+    answers = (each for batch in answered for each in zip(*batch, strict=False))
     for _, group in itertools.groupby(answers, key=lambda answer: answer[0].place.id):
         votes = None
         for (place, view), probabilities in group:
@@ -50,11 +62,3 @@ def _ballots(places: Iterable[Place], card: ModelCard) -> Iterator[_Ballot]:
             if place.own[rows[rows < len(place.own)]].any():
                 level_floor(view.found.points)
                 yield _Ballot(place, view)
-
-
-def _batches(
-    ballots: Iterator[_Ballot], card: ModelCard, batch: int
-) -> Iterator[tuple[list[_Ballot], Block]]:
-    while some := list(itertools.islice(ballots, batch)):
-        clouds = [ballot.view.found.points for ballot in some]
-        yield some, make_block(clouds, batch, card.inputs, card.blocks)[0]

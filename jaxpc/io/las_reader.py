@@ -54,15 +54,26 @@ class LasFile(PointFile):
                 yield np.frombuffer(data, self.layout.dtype)
 
     def tables(self, names: Sequence[str]) -> Iterator[Table]:
-        for records in self.records(names):
-            yield {name: self._column(records, name) for name in names}
+        for table in self.stored_tables(names):
+            for axis in table.keys() & AXES:
+                stored, table[axis] = table[axis], np.empty(len(table[axis]))
+                self.coordinate(stored, AXES.index(axis), table[axis])
+            yield table
 
-    def _column(self, records: np.ndarray, name: str) -> np.ndarray:
-        if name not in AXES:
-            return self.layout.get(records, name)
-        values = records[name.upper()] * self.header.fields["scales"][AXES.index(name)]
-        values += self.header.fields["offsets"][AXES.index(name)]
-        return values
+    def stored_tables(self, names: Sequence[str]) -> Iterator[Table]:
+        for records in self.records(names):
+            yield {
+                name: records[name.upper()].copy() if name in AXES else self.layout.get(records, name)
+                for name in names
+            }
+
+    def coordinate(self, stored: np.ndarray, axis: int, out: np.ndarray) -> None:
+        np.multiply(stored, self.header.fields["scales"][axis], out=out)
+        out += self.header.fields["offsets"][axis]
+
+    @property
+    def is_slow(self) -> bool:
+        return self.header.compressed
 
     def _check_size(self, stream: BinaryIO, end: int) -> None:
         start, size, count = self.header["points_start"], self.layout.dtype.itemsize, self.header.count

@@ -1,7 +1,7 @@
 """An open point file, whatever its format."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -31,7 +31,7 @@ class ReadOptions:
 
 @dataclass(frozen=True)
 class Points:
-    xyz: np.ndarray  # float64 [n, 3], metres
+    xyz: np.ndarray  # float64 [n, 3], metres; from a file, each axis is contiguous
     usable: np.ndarray  # bool [n]: neither withheld nor at a non-finite position
     fields: dict[str, np.ndarray]
 
@@ -72,6 +72,19 @@ class PointFile(ABC):
     def tables(self, names: Sequence[str]) -> Iterator[Table]:
         """The named columns in the file's own units, in pieces of whatever size suits the format."""
 
+    def stored_tables(self, names: Sequence[str]) -> Iterator[Table]:
+        """The same, but for coordinates that `coordinate` has yet to scale."""
+        return self.tables(names)
+
+    def coordinate(self, stored: np.ndarray, axis: int, out: np.ndarray) -> None:
+        """Fill the float64 array `out` with an axis of `stored_tables`, in the file's own units."""
+        out[:] = stored
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether reading takes much longer than the disk does."""
+        return self.is_ascii
+
     def find(self, name: str) -> str | None:
         """The column that a user means by `name`, if there is one."""
         return next((n for n in (plain_name(name), *canonical_names([name])) if n in self.dtypes), None)
@@ -83,18 +96,28 @@ class PointFile(ABC):
             raise UserError(f"{self.path} has no numeric field '{name}'; {others}{self._missing_field_hint}")
         return found
 
-    def chunks(self, fields: Sequence[str] = (), size: int = CHUNK_POINTS) -> Iterator[Points]:
-        """The points in file order. Every chunk but the last has exactly `size`, and none is empty."""
+    def chunks(
+        self,
+        fields: Sequence[str] = (),
+        size: int = CHUNK_POINTS,
+        stored: Callable[[Sequence[str]], Iterator[Table]] | None = None,
+    ) -> Iterator[Points]:
+        """The points in file order. Every chunk but the last has exactly `size`, and none is empty.
+
+        `stored` stands in for `stored_tables`.
+        """
         wanted = {name: self.resolve(name) for name in fields}
         flags = ["withheld"] if "withheld" in self.fields else []
-        tables = self.tables(list(dict.fromkeys([*AXES, *flags, *wanted.values()])))
+        tables = (stored or self.stored_tables)(list(dict.fromkeys([*AXES, *flags, *wanted.values()])))
         return (self._points(table, wanted) for table in rechunk(tables, size))
 
     def _points(self, table: Table, wanted: dict[str, str]) -> Points:
-        xyz = np.empty((length(table), 3))
+        xyz = np.empty((3, length(table))).T
         with np.errstate(invalid="ignore", over="ignore"):
             for index, (axis, unit) in enumerate(zip(AXES, self.frame.to_metres, strict=True)):
-                np.multiply(table[axis], unit, out=xyz[:, index], dtype=np.float64)
+                self.coordinate(table[axis], index, xyz[:, index])
+                if unit != 1:
+                    xyz[:, index] *= unit
         usable = table["withheld"] != 1 if "withheld" in table else np.ones(len(xyz), bool)
         if not -MAX_METRES <= xyz.min() <= xyz.max() <= MAX_METRES:
             usable &= np.isfinite(xyz).all(axis=1)

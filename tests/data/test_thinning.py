@@ -10,7 +10,7 @@ from jaxpc.data.arrays import ArraySource
 from jaxpc.data.cutting import cut_for
 from jaxpc.data.features import FeatureScaler
 from jaxpc.data.grid import Grid
-from jaxpc.data.summary import summarise
+from jaxpc.data.summary import LOWEST_KEPT, summarise
 from jaxpc.data.survey import places
 from jaxpc.data.thinning import RESULT, ThinnedFile
 
@@ -88,3 +88,16 @@ def test_a_cover_leaves_no_point_out(shape, cover):
             assert len(np.unique(view.found.rows)) == len(view.found.rows) <= 128
             seen[view.found.rows] += view.weights
         assert (seen[: len(place.own)] > 0).all()
+
+
+@pytest.mark.parametrize("decimals", [-1, 3])
+@pytest.mark.parametrize("chunk", [300, 20_000])
+def test_a_summary_keeps_the_outermost_coordinates(decimals, chunk):
+    xyz = np.random.default_rng(0).normal(0, 30, (40_000, 3)).round(decimals)
+    xyz[:, 0].sort()
+    source = ArraySource(xyz, {}, ())
+    source.chunks = functools.partial(source.chunks, size=chunk)
+    summary = summarise(source)
+    np.testing.assert_array_equal(summary.lowest, np.sort(xyz.T)[:, :LOWEST_KEPT])
+    np.testing.assert_array_equal(summary.highest, np.sort(-xyz.T)[:, :LOWEST_KEPT])
+    np.testing.assert_array_equal(summary.millimetres, np.rint(xyz * 1000).sum(0))

@@ -9,6 +9,7 @@ import pytest
 from jaxpc import io
 from jaxpc.data.thinning import ThinnedFile
 from jaxpc.inference.outputs import plan_outputs
+from jaxpc.inference.predictor import Predictor
 from tests.scenes import BUILDING, GROUND, UTM, features, positions, read, scene, write
 
 
@@ -41,13 +42,17 @@ def test_only_the_class_changes(jaxpc, run, tmp_path):
     assert (read(tmp_path / "kept.ply")[:100] == 9).all()
 
 
-def test_tiles_get_the_labels_of_the_whole(jaxpc, run, tmp_path):
+def test_tiles_get_the_labels_of_the_whole_for_the_same_work(jaxpc, run, tmp_path, monkeypatch):
+    batches, forward = [], Predictor.__call__
+    monkeypatch.setattr(Predictor, "__call__", lambda *given: batches.append(given[1]) or forward(*given))
     points = scene(6, length=100)
     jaxpc("predict", run, write(tmp_path / "whole.laz", points), "--output", "out.laz", "--confidence")
     tile = (points["x"] - UTM[0]) // 32.05 * 2 + (points["y"] > UTM[1] + 2.05)  # through the poles
     for number in np.unique(tile):
         write(tmp_path / f"tiles/{number}.laz", points[tile == number])
+    blocks = sum(np.count_nonzero(batch.count) for batch in batches)
     jaxpc("predict", run, "tiles", "--output", "labelled", "--confidence")
+    assert sum(np.count_nonzero(batch.count) for batch in batches) == 2 * blocks
     for number in np.unique(tile):
         whole = confidences(tmp_path / "out.laz")[tile == number]
         np.testing.assert_allclose(confidences(tmp_path / f"labelled/{number}.laz"), whole, atol=2e-3)
