@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from jaxpc.inference.loading import load
     from jaxpc.inference.model import Model
 
+__version__ = "0.1.0"
 __all__ = ["Block", "Model", "UserError", "load", "models", "ops"]
 
 _HOMES = {"Block": "block", "UserError": "errors", "Model": "inference.model", "load": "inference.loading"}

@@ -5,23 +5,33 @@ An export is `model.json` and `weights/`. Loading either runs no code from it.
 """
 
 import dataclasses
-from collections.abc import Iterator
+import hashlib
+import itertools
+import json
+import secrets
+import shutil
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
+import numpy as np
 import orbax.checkpoint as ocp
 
 from jaxpc.atomic import atomic, refuse_existing
 from jaxpc.config import Benchmark, Config, record
 from jaxpc.config_files import parse, read_tree, write_json
+from jaxpc.console import say
 from jaxpc.errors import UserError
-from jaxpc.formats import CHECKPOINTS, FORMAT_VERSION, MODEL_FILE, RUN_FILE, WEIGHTS
+from jaxpc.formats import CHECKPOINTS, FORMAT_VERSION, MODEL_FILE, RUN_FILE, STABLEHLO, WEIGHTS
 from jaxpc.model_card import ModelCard
+from jaxpc.stablehlo import serialise
 
 T = TypeVar("T")
 KEPT_CHECKPOINTS = 2
+_PROGRESS = "progress.json"
 _UNSAVED = "the checkpoint could not be saved"
 
 
@@ -37,42 +47,64 @@ class RunRecord:
     steps: int
     validate_every: int
     model: ModelCard
+    versions: tuple[dict[str, str], ...]  # of the code, at the first launch and at each resume that differed
+
+
+class Checkpoint(NamedTuple):
+    state: Any
+    best: Any  # the variables that scored best so far
+    progress: dict[str, Any]
 
 
 class Checkpoints:
-    """The checkpoints of a run, for the process that trains it."""
+    """The checkpoints of a run, for the one process that writes them. Each appears whole or not at all."""
 
     def __init__(self, run: Path) -> None:
-        options = ocp.CheckpointManagerOptions(max_to_keep=KEPT_CHECKPOINTS, cleanup_tmp_directories=True)
-        self._run = run
-        self._manager = ocp.CheckpointManager((run / CHECKPOINTS).resolve(), options=options)
+        self._run, self._thread = run, ThreadPoolExecutor(1)
+        self._saving: Future[None] | None = None
+        for partial in run.glob(f"{CHECKPOINTS}/.*.partial"):
+            shutil.rmtree(partial)
 
-    def save(self, step: int, state: Any, best: Any, progress: dict[str, Any]) -> None:
-        items = ocp.args.Composite(
-            state=ocp.args.StandardSave(jax.device_get(state)),
-            best=ocp.args.StandardSave(best),
-            progress=ocp.args.JsonSave(progress),
-        )
-        with _explained(self._run, _UNSAVED):
-            self._manager.save(step, args=items, force=True)
+    def save(self, step: int, checkpoint: Checkpoint) -> None:
+        """Start saving NumPy arrays, once the save before is done."""
+        self.wait()
+        self._saving = self._thread.submit(self._write, step, checkpoint)
 
-    def restore(self, like: Any) -> tuple[Any, Any, dict[str, Any]] | None:
-        """The newest state, shaped `like` this one, with its best weights and progress."""
-        if (step := self._manager.latest_step()) is None:
-            return None
-        items = ocp.args.Composite(
-            state=ocp.args.StandardRestore(like),
-            best=ocp.args.StandardRestore(),
-            progress=ocp.args.JsonRestore(),
-        )
-        with _explained(self._run):
-            saved = self._manager.restore(step, args=items)
-        return saved["state"], saved["best"], saved["progress"]
+    def wait(self) -> None:
+        saving, self._saving = self._saving, None
+        if saving:
+            saving.result()
+
+    def raise_failure(self) -> None:
+        if self._saving and self._saving.done():
+            self.wait()
 
     def close(self) -> None:
-        """Wait for the last save."""
-        with _explained(self._run, _UNSAVED):
-            self._manager.close()
+        with self._thread:
+            self.wait()
+
+    def restore(self, like: Any) -> Checkpoint | None:
+        """The newest sound checkpoint, with its state shaped `like` this one. Newer ones are set aside."""
+
+        def read(folder: Path) -> Checkpoint:
+            progress = read_tree(folder / _PROGRESS)["progress"]
+            checkpoint = Checkpoint(_read_item(folder, "state", like), _read_item(folder, "best"), progress)
+            for newer in itertools.takewhile(folder.__ne__, _newest_first(self._run)):
+                newer.rename(newer.with_name(f"damaged-{newer.name}-{secrets.token_hex(2)}"))
+            return checkpoint
+
+        return _newest_sound(self._run, read) if _newest_first(self._run) else None
+
+    def _write(self, step: int, checkpoint: Checkpoint) -> None:
+        items = {"state": checkpoint.state, "best": checkpoint.best}
+        notes = {"progress": checkpoint.progress, "sha256": {name: _digest(items[name]) for name in items}}
+        with _explained(self._run, _UNSAVED), _checkpointer() as checkpointer:
+            with atomic(self._run / CHECKPOINTS / str(step)) as partial:
+                for name, tree in items.items():
+                    checkpointer.save((partial / name).resolve(), tree)
+                (partial / _PROGRESS).write_text(json.dumps(notes))
+            for old in _newest_first(self._run)[KEPT_CHECKPOINTS:]:
+                shutil.rmtree(old)
 
 
 def read_run(folder: Path) -> RunRecord | None:
@@ -82,15 +114,10 @@ def read_run(folder: Path) -> RunRecord | None:
 def read_model(folder: Path) -> tuple[ModelCard, Any]:
     """The card and variables of an export, or of a run's best checkpoint."""
     if run := read_run(folder):
-        steps = [
-            int(path.parent.name)
-            for path in folder.glob(f"{CHECKPOINTS}/*/best")
-            if path.parent.name.isdigit()
-        ]
-        if not steps:
+        if not _newest_first(folder):
             raise UserError(f"{folder} has no checkpoint yet; run its train command again to resume it")
-        card, weights = run.model, folder / CHECKPOINTS / str(max(steps)) / "best"
-    elif (folder / MODEL_FILE).is_file():
+        return run.model, _newest_sound(folder, lambda checkpoint: _read_item(checkpoint, "best"))
+    if (folder / MODEL_FILE).is_file():
         card, weights = _read_versioned(ModelCard, folder / MODEL_FILE), folder / WEIGHTS
     else:
         problem = f"it has no {RUN_FILE} or {MODEL_FILE}" if folder.is_dir() else "no such folder"
@@ -99,26 +126,66 @@ def read_model(folder: Path) -> tuple[ModelCard, Any]:
         return card, checkpointer.restore(weights.resolve())
 
 
-def export(run: Path, folder: Path, overwrite: bool = False) -> None:
+def export(run: Path, folder: Path, overwrite: bool = False, stablehlo: bool = False) -> None:
     card, variables = read_model(run)
     if run.resolve().is_relative_to(folder.resolve()):
         raise UserError(f"{folder} holds the run itself; export to another folder")
     if folder.is_file() or any(folder.glob("*")):
         refuse_existing(folder, overwrite)
-        if folder.is_file() or {path.name for path in folder.iterdir()} - {MODEL_FILE, WEIGHTS}:
+        if folder.is_file() or {path.name for path in folder.iterdir()} - {MODEL_FILE, WEIGHTS, STABLEHLO}:
             raise UserError(f"{folder} is more than an exported model, so it is left alone")
-    write_export(card, variables, folder)
+    write_export(card, variables, folder, serialise(card, variables) if stablehlo else None)
 
 
-def write_export(card: ModelCard, variables: Any, folder: Path) -> None:
+def write_export(card: ModelCard, variables: Any, folder: Path, program: bytes | None = None) -> None:
     card = dataclasses.replace(card, benchmark=_shareable(card.benchmark))
     with atomic(folder) as partial, _explained(folder, _UNSAVED), _checkpointer() as checkpointer:
         write_json(partial / MODEL_FILE, card)
         checkpointer.save((partial / WEIGHTS).resolve(), variables)
+        if program:
+            (partial / STABLEHLO).write_bytes(program)
 
 
 def _checkpointer() -> ocp.Checkpointer:
-    return ocp.Checkpointer(ocp.StandardCheckpointHandler())
+    """One that acts alone: by default, Orbax waits for every process of a job."""
+    rank = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(primary_host=rank, active_processes={rank})
+    return ocp.Checkpointer(
+        ocp.StandardCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone
+    )
+
+
+def _newest_first(run: Path) -> list[Path]:
+    folders = [path for path in run.glob(f"{CHECKPOINTS}/*") if path.name.isdecimal()]
+    return sorted(folders, key=lambda path: -int(path.name))
+
+
+def _newest_sound(run: Path, read: Callable[[Path], T]) -> T:
+    *newer, oldest = _newest_first(run)
+    for folder in newer:
+        try:
+            with _explained(folder):
+                return read(folder)
+        except UserError as error:
+            say(f"warning: {error}. Falling back to the checkpoint before it")
+    with _explained(oldest):
+        return read(oldest)
+
+
+def _read_item(checkpoint: Path, name: str, like: Any = None) -> Any:
+    expected = read_tree(checkpoint / _PROGRESS)["sha256"][name]
+    with _checkpointer() as checkpointer:
+        tree = checkpointer.restore((checkpoint / name).resolve(), args=ocp.args.StandardRestore(like))
+    if _digest(tree) != expected:
+        raise ValueError(f"the checksum of `{name}` is wrong")
+    return tree
+
+
+def _digest(tree: Any) -> str:
+    digest = hashlib.sha256()
+    for leaf in jax.tree.leaves(tree):
+        digest.update(np.asarray(leaf).tobytes())
+    return digest.hexdigest()
 
 
 def _shareable(benchmark: Benchmark) -> Benchmark:

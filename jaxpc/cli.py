@@ -27,9 +27,27 @@ def run(
     arguments = parser.parse_args(argv)
     process.keep_freed_memory()
     process.allow_open_files()
+    place = [getattr(arguments, name, None) for name in ("coordinator", "processes", "rank")]
+    if place.count(None) not in (0, 3) or (place[0] and place[2] >= place[1]):  # type: ignore[operator]
+        parser.error("--coordinator, --processes and --rank go together, with ranks counted from 0")
+    if not (place[0] or getattr(arguments, "distributed", False)):
+        return _run(parser, lambda: command(arguments))
+    from jaxpc import cluster, console
+
+    def together() -> None:
+        cluster.join(*place)
+        if not cluster.leading():
+            console.mute()
+        command(arguments)
+
+    with cluster.leaving_on_failure(parser.prog):
+        _run(parser, together)
+
+
+def _run(parser: argparse.ArgumentParser, command: Callable[[], None]) -> None:
     try:
         with process.interruptible():
-            command(arguments)
+            command()
     except (UserError, OSError) as error:
         sys.exit(f"{parser.prog}: error: {error}")
     except ValidationError as error:
@@ -37,7 +55,7 @@ def run(
     except (MemoryError, RuntimeError) as error:
         if isinstance(error, RuntimeError) and "RESOURCE_EXHAUSTED" not in str(error):  # as XLA puts it
             raise
-        sys.exit(f"{parser.prog}: error: out of memory. In training, try a lower --set recipe.batch=...")
+        sys.exit(f"{parser.prog}: error: out of memory. In training, try --set recipe.accumulate=2 or more")
     except KeyboardInterrupt:
         print(f"{parser.prog}: interrupted", file=sys.stderr)
         sys.exit(130)
@@ -63,6 +81,14 @@ def add_reading_flags(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_cluster_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("several processes, each running the same command").add_argument
+    add("--distributed", action="store_true", help="under Slurm's srun or Open MPI's mpirun")
+    add("--coordinator", metavar="HOST:PORT", help="or else, the address where rank 0 is to listen")
+    add("--processes", type=at_least(1), metavar="N", help="their number")
+    add("--rank", type=at_least(0), metavar="R", help="this one's, from 0")
+
+
 def reading_options(arguments: argparse.Namespace) -> "ReadOptions":
     from jaxpc.io import ReadOptions
 
@@ -81,6 +107,10 @@ def at_least(least: float, kind: Callable[[str], float] = int) -> Callable[[str]
 
 
 def show(arguments: argparse.Namespace, result: dict[str, Any], text: str = "") -> None:
+    from jaxpc import console
+
+    if console.is_muted():
+        return
     if arguments.json:
         print(json.dumps(result))
     elif text:

@@ -197,6 +197,7 @@ class Recipe:
     blocks: Blocks
     batch: PositiveInt
     epochs: PositiveInt
+    accumulate: PositiveInt = 1  # equal parts of the batch, taken one after another to save memory
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)  # the network's own arguments
     loss: Loss = Loss()
     curriculum: tuple[Stage, ...] = ()  # `blocks` and `loss` apply after its last stage
@@ -212,6 +213,8 @@ class Recipe:
         ends = [stage.until_epoch for stage in self.curriculum] + [self.epochs]
         if ends != sorted(set(ends)):
             raise ValueError("curriculum stages must end in order and before `epochs`; --steps fits them all")
+        if self.batch % self.accumulate:
+            raise ValueError(f"a batch of {self.batch} cannot be cut into {self.accumulate} equal parts")
         if self.blocks.shape == "rings" and self.augmentation.paste:
             raise ValueError("blocks of rings cannot be pasted into; set augmentation.paste to 0")
         widest = max([self.blocks.size or 0, *(stage.size for stage in self.curriculum)])
@@ -224,3 +227,4 @@ class Config:
     benchmark: Benchmark
     recipe: Recipe
     seed: NonNegativeInt = 0
+    checkpoint_every: PositiveInt = 1_000  # steps; each validation saves one too

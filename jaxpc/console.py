@@ -1,13 +1,18 @@
 """Messages and progress bars, all on stderr so that stdout holds results alone."""
 
 import sys
+import threading
 from collections.abc import Mapping
 
 from tqdm import tqdm
 
+_muted = threading.Event()
+mute, is_muted = _muted.set, _muted.is_set  # in a job of several processes, only the first speaks
+
 
 def say(message: str) -> None:
-    tqdm.write(message, file=sys.stderr)
+    if not is_muted():
+        tqdm.write(message, file=sys.stderr)
 
 
 def aligned(facts: Mapping[str, object]) -> str:
@@ -32,5 +37,5 @@ def progress(
         mininterval=0.2 if sys.stderr.isatty() else 10,
         dynamic_ncols=True,
         leave=False,
-        disable=not shown,
+        disable=is_muted() or not shown,
     )

@@ -12,6 +12,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("run", type=Path, metavar="RUN")
     parser.add_argument("folder", type=Path, metavar="MODEL_DIR")
     parser.add_argument("--overwrite", action="store_true", help="replace an earlier export")
+    parser.add_argument(
+        "--stablehlo", action="store_true", help="add a program that runs in JAX without jaxpc"
+    )
     cli.run(parser, _export, argv)
 
 
@@ -19,7 +22,7 @@ def _export(arguments: argparse.Namespace) -> None:
     from jaxpc.checkpoints import export
     from jaxpc.console import say
 
-    export(arguments.run, arguments.folder, arguments.overwrite)
+    export(arguments.run, arguments.folder, arguments.overwrite, arguments.stablehlo)
     say(f"exported to {arguments.folder}")
     cli.show(arguments, {"model": str(arguments.folder)})
 

@@ -3,3 +3,4 @@
 FORMAT_VERSION = 1
 RUN_FILE, CHECKPOINTS = "run.json", "checkpoints"
 MODEL_FILE, WEIGHTS = "model.json", "weights"
+STABLEHLO = "network.stablehlo"

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 _TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # from malloc.h
 _OPEN_FILES = 10_240  # the most that macOS grants
-_interrupted = threading.Event()
+_interrupted, _deferring = threading.Event(), threading.Event()
 
 
 def keep_freed_memory() -> None:
@@ -42,8 +42,10 @@ def interruptible() -> Iterator[None]:
     """Make SIGTERM act as Ctrl-C does, and let both reach the threads that call `stop_if_interrupted`."""
 
     def interrupt(*_: object) -> None:
+        wait = _deferring.is_set() and not _interrupted.is_set()
         _interrupted.set()
-        raise KeyboardInterrupt
+        if not wait:
+            raise KeyboardInterrupt
 
     before = {number: signal.signal(number, interrupt) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
@@ -54,6 +56,20 @@ def interruptible() -> Iterator[None]:
             signal.signal(number, handler)
 
 
+@contextmanager
+def deferring_interrupts() -> Iterator[None]:
+    """Here, the first signal only makes `interrupted` true. A second one is not kept waiting."""
+    _deferring.set()
+    try:
+        yield
+    finally:
+        _deferring.clear()
+
+
+def interrupted() -> bool:
+    return _interrupted.is_set()
+
+
 def stop_if_interrupted() -> None:
-    if _interrupted.is_set():
+    if interrupted():
         raise KeyboardInterrupt

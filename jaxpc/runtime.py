@@ -12,6 +12,7 @@ import psutil
 from jax.sharding import Mesh
 
 from jaxpc.console import say
+from jaxpc.errors import UserError
 
 BATCH_AXIS = "batch"
 
@@ -40,10 +41,25 @@ def compiler_options() -> dict[str, int]:
 
 
 def batch_mesh(batch: int) -> Mesh:
-    """As many devices as can share `batch` blocks equally."""
-    devices = jax.local_devices()
-    used = max(count for count in range(1, len(devices) + 1) if batch % count == 0)
-    return Mesh(np.array(devices[:used]), (BATCH_AXIS,))
+    """As many of this process's devices as can share `batch` blocks equally."""
+    return Mesh(np.array(jax.local_devices()[: _devices_for(batch)]), (BATCH_AXIS,))
+
+
+def job_mesh(batch: int) -> Mesh:
+    """The same over all processes of a job, with as many devices of each."""
+    processes = jax.process_count()
+    if batch % processes:
+        raise UserError(f"{processes} processes cannot share {batch} blocks equally; change recipe.batch")
+    if jax.device_count() != processes * jax.local_device_count():
+        raise UserError("the processes of a job must each have the same number of devices")
+    used = _devices_for(batch // processes)
+    return Mesh(
+        np.array([jax.local_devices(rank)[:used] for rank in range(processes)]).ravel(), (BATCH_AXIS,)
+    )
+
+
+def _devices_for(batch: int) -> int:
+    return max(count for count in range(1, jax.local_device_count() + 1) if batch % count == 0)
 
 
 def sharing_batch() -> bool:
@@ -60,7 +76,10 @@ def device_number() -> jax.Array | int:
 
 
 def describe_devices() -> str:
-    return f"{cores()} CPU cores" if on_cpu() else f"{jax.device_count()} x {jax.devices()[0].device_kind}"
+    own = (
+        f"{cores()} CPU cores" if on_cpu() else f"{jax.local_device_count()} x {jax.devices()[0].device_kind}"
+    )
+    return own + (f" in each of {jax.process_count()} processes" if jax.process_count() > 1 else "")
 
 
 def warn_of_idle_gpu() -> None:

@@ -32,7 +32,11 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--ignore", nargs="+", action="extend", type=int, metavar="CODE", help="codes that mean no label")
     add("--background", type=cli.at_least(0), metavar="CODE", help='learn unlabelled points as "other"')
     add("--features", nargs="*", metavar="NAME", help="fields to learn from: rgb, intensity, ... or none")
+    add = parser.add_argument_group("this machine (these may change when a run resumes)").add_argument
+    add("--workers", type=cli.at_least(0), metavar="N", help="loader processes (default: none on a CPU)")
+    add("--store", type=Path, metavar="DIR", help="keep the thinned points here, for other runs to share")
     cli.add_reading_flags(parser)
+    cli.add_cluster_flags(parser)
     cli.run(parser, _train, argv)
 
 
@@ -43,7 +47,10 @@ def _train(arguments: argparse.Namespace) -> None:
     from jaxpc.training.launch import train
 
     request = Request(**{field.name: getattr(arguments, field.name) for field in dataclasses.fields(Request)})
-    cli.show(arguments, train(request, arguments.workdir, arguments.overwrite, started))
+    result = train(
+        request, arguments.workdir, arguments.overwrite, started, arguments.workers, arguments.store
+    )
+    cli.show(arguments, result)
 
 
 if __name__ == "__main__":

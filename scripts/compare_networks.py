@@ -16,7 +16,7 @@ from typing import Any
 from jaxpc import process
 from jaxpc.__main__ import main as jaxpc
 
-COMMON = {
+COMMON: dict[str, Any] = {
     "optimiser": {"learning_rate": 0.004, "weight_decay": 0.05, "warmup": 0.1, "clip": 2},
     "augmentation": {"rotate": True, "scale": 0.15},
     "curriculum": [],

@@ -4,6 +4,7 @@ import re
 import pytest
 
 from jaxpc import UserError
+from jaxpc.config import Optimiser
 from jaxpc.config_files import load_config, override, write_json
 from jaxpc.training.schedule import phases
 
@@ -20,7 +21,8 @@ def test_rico_is_the_papers_recipe(jaxpc):
     config = load_config("rico.py")
     recipe, benchmark = config.recipe, config.benchmark
     stages = [
-        (p.steps, p.blocks.size, p.blocks.points, dataclasses.astuple(p.loss)) for p in phases(recipe, 750)
+        (p.steps, p.blocks.size, p.blocks.points, dataclasses.astuple(p.loss)[:3])
+        for p in phases(recipe, 750)
     ]
     assert stages == [
         (range(40), 3, 4096, (1, 0, 0)),
@@ -28,7 +30,7 @@ def test_rico_is_the_papers_recipe(jaxpc):
         (range(60, 750), 10, 12288, (0.5, 0.3, 0.2)),
     ]
     assert (recipe.batch, recipe.patience, recipe.select, recipe.inputs.channels) == (16, 100, "loss", 7)
-    assert dataclasses.astuple(recipe.optimiser) == (1e-3, 1e-4, 0, None)
+    assert recipe.optimiser == Optimiser(1e-3, 1e-4, warmup=0, clip=None, method="adamw", schedule="cosine")
     assert [len(split) for split in (benchmark.train, benchmark.val, benchmark.test)] == [8, 3, 6]
     assert jaxpc("info", "--config", "rico.py")["parameters"] == 572_061
 

@@ -1,11 +1,9 @@
 """Batches of training blocks. Each is a pure function of the seed and the step."""
 
 import functools
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-import grain
 import numpy as np
 
 from jaxpc.block import Block, ObjectLabels
@@ -25,7 +23,7 @@ class Sampler:
     store: Store
     inputs: Inputs
     blocks: Blocks
-    slots: range  # the part of each batch to make
+    slots: Sequence[int]  # the part of each batch to make
     seed: int
     balance: float = 0.0
     augmentation: Augmentation = field(default_factory=Augmentation)
@@ -59,14 +57,3 @@ class Sampler:
 
 def _choose(weights: np.ndarray, rng: np.random.Generator) -> int:
     return int(rng.choice(len(weights), p=weights / weights.sum()))
-
-
-@contextmanager
-def batches(sampler: Callable[[int], Batch], steps: range, threads: int) -> Iterator[Iterator[Batch]]:
-    """The batches of `steps`, made ahead on threads."""
-    options = grain.ReadOptions(num_threads=threads, prefetch_buffer_size=2 * threads)
-    iterator = iter(grain.MapDataset.range(steps.start, steps.stop).map(sampler).to_iter_dataset(options))
-    try:
-        yield iterator
-    finally:
-        iterator.close()

@@ -105,7 +105,7 @@ class ObjectSampler:
     inputs: Inputs
     blocks: Blocks
     batch: int
-    slots: range
+    slots: Sequence[int]
     seed: int
     augmentation: Augmentation = field(default_factory=Augmentation)
 

@@ -3,6 +3,7 @@
 import copy
 import functools
 import hashlib
+import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -27,12 +28,16 @@ class Store:
     """Three arrays in a folder: the points, a row for each tile, and each cell's count of each class."""
 
     def __init__(self, folder: Path, features: int, classes: int, step: float) -> None:
-        self.step = step
+        self.step, self._opened_with = step, (folder, features, classes, step)
         self.tiles = np.fromfile(folder / "tiles", _TILE)
         self.points = _mapped(folder / "points", np.float32, FEATURES + features)
         self._counts = _mapped(folder / "counts", np.int32, CELLS * CELLS, classes)
         self._numbers = {tuple(place): number for number, place in enumerate(self.tiles["place"].tolist())}
         self._visible = np.ones((len(self.tiles), CELLS * CELLS), bool)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Another process maps the same files, and does not get a copy of the points."""
+        return Store, self._opened_with, {"_visible": self._visible}
 
     @classmethod
     def prepare(
@@ -53,6 +58,8 @@ class Store:
         folder = cache / hashlib.sha256(settings.encode()).hexdigest()[:20]
         cache.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.with_suffix(".lock")):
+            for left in cache.glob(f".{folder.name}.*.partial"):  # by a process that was killed
+                shutil.rmtree(left)
             if not folder.exists():
                 with atomic(folder) as partial:
                     _build(partial, summaries, classes, ranges, step, len(benchmark.classes))
@@ -61,7 +68,6 @@ class Store:
     def view(self, regions: Sequence[Sequence[Region]], within: bool) -> "Store":
         """The same store with only the cells that are within, or outside, each file's `regions`."""
         view = copy.copy(self)
-        view.__dict__.pop("tile_counts", None)
         files = self.tiles["place"][:, 0]
         cells = [inside(regions[file], self.cell_centres(number)) for number, file in enumerate(files)]
         view._visible = np.array(cells) == within

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 
+from jaxpc import cluster
 from jaxpc.training.schedule import phases
 from jaxpc.training.trainer import VALIDATION_SHARE, Trainer
 
@@ -25,7 +26,8 @@ def steps_within(seconds: float, started: float, trainer: Trainer, variables: An
         share, times = len(phase.steps) / recipe.epochs, []
         for state, figures in trainer.updates(state, phase._replace(steps=range(10**6)), 10**9):  # noqa: B007, B020
             times.append(time.perf_counter())
-            if len(times) > 3 and times[-1] - times[2] > trial * share:  # the first steps compile
+            # The first steps compile.
+            if cluster.from_leader(len(times) > 3 and times[-1] - times[2] > trial * share):
                 break
         jax.block_until_ready(figures)
         half = (len(times) + 1) // 2  # the earlier steps are slower, while memory and caches warm up
@@ -34,4 +36,4 @@ def steps_within(seconds: float, started: float, trainer: Trainer, variables: An
     closing = trainer.dataset.closing_batches(recipe) / 3
     left = seconds - (time.perf_counter() - started) - CLOSING_SECONDS
     steps = (SAFETY * left / step_seconds - closing) / (1 + VALIDATION_SHARE / 3)
-    return int(max(steps, LEAST_SHARE * seconds / step_seconds, 1))
+    return cluster.from_leader(int(max(steps, LEAST_SHARE * seconds / step_seconds, 1)))

@@ -1,6 +1,6 @@
 """What training needs of its data, be that scans or objects."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -17,7 +17,7 @@ class Dataset(Protocol):
 
     def epoch_steps(self, recipe: Recipe) -> int: ...
 
-    def sampler(self, recipe: Recipe, slots: range, seed: int) -> Callable[[int], Batch]:
+    def sampler(self, recipe: Recipe, slots: Sequence[int], seed: int) -> Callable[[int], Batch]:
         """From a step to those `slots` of its training batch."""
 
     def validation(self, recipe: Recipe) -> tuple[Callable[[int], Batch], int]:

@@ -47,6 +47,10 @@ def begin(run: Path, record: RunRecord) -> None:
             shutil.rmtree(run / name)
     for name in (METRICS, REPORT):
         (run / name).unlink(missing_ok=True)
+    write_record(run, record)
+
+
+def write_record(run: Path, record: RunRecord) -> None:
     write_json(run / RUN_FILE, record)
     write_json(run / CONFIG, record.config)
 

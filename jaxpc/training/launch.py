@@ -2,10 +2,11 @@
 
 import dataclasses
 import json
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from jaxpc import checkpoints, metrics, models, runtime
+from jaxpc import checkpoints, cluster, metrics, models, runtime
 from jaxpc.checkpoints import RunRecord
 from jaxpc.config import Config
 from jaxpc.config_files import load_config
@@ -32,10 +33,21 @@ from jaxpc.training.scans import prepare_scans, read_files
 from jaxpc.training.schedule import budget_interval
 from jaxpc.training.trainer import Trainer
 from jaxpc.training.transfer import transfer
+from jaxpc.training.versions import code_versions
 
 
-def train(request: Request, workdir: Path | None, overwrite: bool, started: float) -> dict[str, Any]:
-    """Train to the end and return the validation scores. `started` is when the budget's clock began."""
+def train(
+    request: Request,
+    workdir: Path | None,
+    overwrite: bool,
+    started: float,
+    workers: int | None = None,
+    store: Path | None = None,
+) -> dict[str, Any]:
+    """Train to the end and return the validation scores. `started` is when the budget's clock began.
+
+    Every process of a job calls this, and only the leader writes to the run.
+    """
     runtime.start()
     runtime.warn_of_idle_gpu()
     start = load(request.init_from) if request.init_from else None
@@ -49,10 +61,11 @@ def train(request: Request, workdir: Path | None, overwrite: bool, started: floa
     if data.is_file():
         data = data.parent
 
-    with folder.claim(run):
+    with folder.claim(run) if cluster.leading() else nullcontext():
+        _wait_for_leader(run, identity)
         record = None if overwrite else _run_to_resume(run, identity)
         config, dataset, digest, ranges, trained_on, validated_on = _prepare(
-            record.config if record else given, request, data, start_card, run / folder.STORE
+            record.config if record else given, request, data, start_card, store or run / folder.STORE
         )
         if start:
             trained_on += start.card.trained_on
@@ -64,25 +77,50 @@ def train(request: Request, workdir: Path | None, overwrite: bool, started: floa
                 "or pass --overwrite to start again"
             )
 
-        trainer = Trainer(config, dataset)
+        trainer = Trainer(config, dataset, workers)
         variables = models.initialise(trainer.network, card.inputs.channels, config.seed)
         facts = describe(trainer, models.parameter_count(variables))
         say(aligned(facts))
         if start:
             variables = transfer(start.card, start.variables, config, trainer.network, variables)
+        write = folder.write_record
         if not record:
             steps, interval = _length(request, trainer, variables, started)
             record = RunRecord(
-                FORMAT_VERSION, identity, str(data.resolve()), digest, config, steps, interval, card
+                FORMAT_VERSION, identity, str(data.resolve()), digest, config, steps, interval, card, ()
             )
-            folder.begin(run, record)
+            write = folder.begin
+        record = _with_versions(record)
+        cluster.gather(None)  # all have read the folder as it was
+        if cluster.leading():
+            write(run, record)
         say(f"training for {record.steps:,} steps; the plan is saved as {run / folder.CONFIG}")
         done = fit(trainer, variables, run, record.steps, record.validate_every)
         del trainer, dataset  # Windows cannot delete a store that is still mapped
-        folder.clear_store(run)
+        cluster.gather(None)  # the last checkpoint is saved
+        if cluster.leading():
+            folder.clear_store(run)
         facts["steps"] = f"{done.step:,}; the best checkpoint is from step {done.best_step:,}"
         scores = _report(run, data, facts)
     return {"workdir": str(run), "steps": done.step, "best_step": done.best_step, "validation": scores}
+
+
+def _wait_for_leader(run: Path, identity: dict[str, Any]) -> None:
+    """Until it holds the folder, and then check that this is the same job on the same disk."""
+    if cluster.from_leader(identity) != identity:
+        raise UserError(f"process {cluster.rank()} has other arguments than process 0")
+    if not run.is_dir():
+        raise UserError(f"process {cluster.rank()} cannot see {run}; --workdir must be on a shared disk")
+
+
+def _with_versions(record: RunRecord) -> RunRecord:
+    now = code_versions()
+    if record.versions[-1:] == (now,):
+        return record
+    if record.versions:
+        changed = (f"{name} {now[name]}" for name in now if record.versions[-1].get(name) != now[name])
+        say(f"this run was last trained with other code; it goes on with {', '.join(changed)}")
+    return dataclasses.replace(record, versions=(*record.versions, now))
 
 
 def _run_to_resume(run: Path, identity: dict[str, Any]) -> RunRecord | None:
@@ -134,6 +172,8 @@ def _report(run: Path, data: Path, facts: dict[str, str]) -> dict[str, Any]:
         evaluation = evaluate(model, split_parts(benchmark, data, "val"), benchmark, scratch=run)
     scores, _, sample = evaluation
     facts["scores"] = f"On every validation {'object' if benchmark.objects else 'point'}. {evaluation.caveat}"
+    if not cluster.leading():
+        return scores
     write_report(
         run / folder.REPORT,
         title=run.resolve().name,

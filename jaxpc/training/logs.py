@@ -13,7 +13,7 @@ from jaxpc.training.folder import METRICS, TENSORBOARD
 class Log:
     def __init__(self, run: Path, step: int) -> None:
         """Continue from `step`: rows after it belong to work that was lost and is about to be redone."""
-        self.run, self._path = run, run / METRICS
+        self._path = run / METRICS
         kept = [row for row in read_history(run) if row["step"] <= step]
         with atomic(self._path) as partial:
             partial.write_text("".join(json.dumps(row) + "\n" for row in kept))

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,7 +33,7 @@ class Objects(NamedTuple):
     def epoch_steps(self, recipe: Recipe) -> int:
         return math.ceil(len(self.train.classes) / recipe.batch)
 
-    def sampler(self, recipe: Recipe, slots: range, seed: int) -> ObjectSampler:
+    def sampler(self, recipe: Recipe, slots: Sequence[int], seed: int) -> ObjectSampler:
         return ObjectSampler(
             self.train, recipe.inputs, recipe.blocks, recipe.batch, slots, seed, recipe.augmentation
         )

@@ -51,7 +51,7 @@ class Scans(NamedTuple):
             return math.ceil(self.train.occupied_squares(recipe.blocks.side(self.train.step)) / recipe.batch)
         return math.ceil(self.class_counts.sum() / (recipe.blocks.points * recipe.batch))
 
-    def sampler(self, recipe: Recipe, slots: range, seed: int) -> Sampler:
+    def sampler(self, recipe: Recipe, slots: Sequence[int], seed: int) -> Sampler:
         return Sampler(
             self.train, recipe.inputs, recipe.blocks, slots, seed, recipe.balance, recipe.augmentation
         )

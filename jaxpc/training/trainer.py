@@ -8,10 +8,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxpc import metrics, models, runtime
+from jaxpc import cluster, metrics, models, process, runtime
 from jaxpc.block import ObjectLabels
 from jaxpc.config import Config
-from jaxpc.data.loader import batches
+from jaxpc.data.feeding import batches
 from jaxpc.inference.predictor import Predictor, default_batch
 from jaxpc.training.dataset import Dataset
 from jaxpc.training.losses import class_loss, class_weights
@@ -19,12 +19,17 @@ from jaxpc.training.schedule import Phase
 from jaxpc.training.step import Moment, State, Stepper
 
 VALIDATION_SHARE = 0.25  # at most, of the batches trained on since the last validation
+MOST_WORKERS = 12  # by default, for each accelerator
 
 _class_loss = jax.jit(class_loss, static_argnames="terms")
 
 
+class Stopping(KeyboardInterrupt):
+    """An interrupt that waited for the end of a step."""
+
+
 class Trainer:
-    def __init__(self, config: Config, dataset: Dataset) -> None:
+    def __init__(self, config: Config, dataset: Dataset, workers: int | None = None) -> None:
         self.config, self.recipe, self.dataset = config, config.recipe, dataset
         recipe = config.recipe
         self.names = [each.name for each in config.benchmark.classes]
@@ -32,20 +37,27 @@ class Trainer:
         self.weights = class_weights(
             dataset.class_counts, recipe.class_weight_power, recipe.class_weight_offset
         )
-        self.stepper = Stepper(self.network, recipe, self.weights, runtime.batch_mesh(recipe.batch))
-        self.threads = 1 if runtime.on_cpu() else min(runtime.cores(), 8)
+        mesh = runtime.job_mesh(recipe.batch // recipe.accumulate)
+        self.stepper = Stepper(self.network, recipe, self.weights, mesh)
+        ample = 0 if runtime.on_cpu() else min(runtime.cores() - 1, MOST_WORKERS * len(mesh.local_devices))
+        self.workers = ample if workers is None else workers
 
     def updates(self, state: State, phase: Phase, total: int) -> Iterator[tuple[State, Any]]:
-        """The state and figures after each of a phase's steps, in a run of `total` steps."""
-        recipe = dataclasses.replace(self.recipe, blocks=phase.blocks)
-        sampler = self.dataset.sampler(recipe, range(recipe.batch), self.config.seed)
-        update, before = self.stepper.update(phase.loss), None
-        with batches(sampler, phase.steps, self.threads) as stream:
+        """The state and figures after each of a phase's steps, in a run of `total` steps.
+
+        If any process is interrupted, all raise `Stopping` after the same step.
+        """
+        recipe, seed = dataclasses.replace(self.recipe, blocks=phase.blocks), self.config.seed
+        sampler = self.dataset.sampler(recipe, self.stepper.slots(), seed)
+        update, before = self.stepper.update(phase.loss), {"stopping": 0}
+        with batches(sampler, phase.steps, self.workers) as stream:
             for step, batch in zip(phase.steps, stream, strict=True):
-                state, figures = update(state, Moment.of(step, total, self.config.seed), *batch)
-                jax.block_until_ready(before)  # keeps one step queued, and no more
-                before = figures
+                rows = self.stepper.feed(batch, process.interrupted())
+                state, figures = update(state, Moment.of(step, total, seed), *rows)
+                stopping, before = int(before["stopping"]), figures  # keeps one step queued, and no more
                 yield state, figures
+                if stopping:
+                    raise Stopping
 
     def validate(self, variables: Any, interval: int) -> dict[str, float]:
         """Score the same blocks each time, cut and judged as in the last stage, so that figures compare."""
@@ -53,13 +65,15 @@ class Trainer:
         sampler, steps = self.dataset.validation(recipe)
         predictor = Predictor(self.network, variables, default_batch(recipe.blocks.points))
         losses, confusion = [], np.zeros((len(self.names),) * 2, np.int64)
-        with batches(
-            sampler, range(min(steps, math.ceil(VALIDATION_SHARE * interval))), self.threads
-        ) as stream:
+        own = cluster.share(range(min(steps, math.ceil(VALIDATION_SHARE * interval))))
+        with batches(sampler, own) as stream:  # type: ignore[arg-type]
             for block, labels in stream:
                 truth = labels.classes if isinstance(labels, ObjectLabels) else labels
                 probabilities = predictor.probabilities(block)
-                losses.append(_class_loss(np.log(probabilities + 1e-30), truth, recipe.loss, self.weights))
+                losses.append(
+                    float(_class_loss(np.log(probabilities + 1e-30), truth, recipe.loss, self.weights))
+                )
                 confusion += metrics.confusion_matrix(truth, probabilities.argmax(-1), len(confusion))
-        scores = metrics.scores(confusion, self.names)
-        return {"val_loss": float(np.mean(losses)), "val_miou": scores["miou"], "val_oa": scores["oa"]}
+        scores = metrics.scores(np.sum(cluster.gather(confusion.tolist()), 0), self.names)
+        loss = float(np.concatenate(cluster.gather(losses)).mean())
+        return {"val_loss": loss, "val_miou": scores["miou"], "val_oa": scores["oa"]}

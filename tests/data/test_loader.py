@@ -6,7 +6,8 @@ import pytest
 from jaxpc import UserError, io, recipes
 from jaxpc.config import Benchmark, PointClass
 from jaxpc.data.blocks import level_floor, make_block
-from jaxpc.data.loader import Sampler, batches
+from jaxpc.data.feeding import batches
+from jaxpc.data.loader import Sampler
 from jaxpc.data.store import Store
 from jaxpc.data.summary import summarise
 from jaxpc.training.holdout import choose_holdout
@@ -27,11 +28,13 @@ def store(tmp_path):
     return prepare(write(tmp_path / "a.laz", scene(0, length=120)))
 
 
-def test_a_batch_depends_only_on_seed_and_step(store):
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_batch_depends_only_on_seed_and_step(store, workers):
     sampler = Sampler(store, RECIPE.inputs, BLOCKS, range(2), 0, RECIPE.balance, RECIPE.augmentation)
-    with batches(sampler, range(3, 8), threads=3) as stream:
+    with batches(sampler, range(3, 8), workers) as stream:
         drawn = [block.xyz for block, _ in stream]
     np.testing.assert_array_equal(drawn, [sampler(step)[0].xyz for step in range(3, 8)])
+    np.testing.assert_array_equal(drawn[0][1:], dataclasses.replace(sampler, slots=[1])(3)[0].xyz)
     assert not np.array_equal(drawn[0], drawn[1])
     assert not np.array_equal(drawn[0], dataclasses.replace(sampler, seed=1)(3)[0].xyz)
 

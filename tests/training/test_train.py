@@ -1,5 +1,6 @@
 import json
 import shutil
+import signal
 
 import jax
 import numpy as np
@@ -22,7 +23,7 @@ def scripted_validation(monkeypatch, scores):
 
     def validate(self, variables, interval):
         seen.append(jax.tree.leaves(jax.tree.map(np.array, variables)))
-        return {"val_loss": 1.0, "val_miou": next(scores)}
+        return {"val_loss": 1.0, "val_miou": next(scores), "val_oa": 1.0}
 
     monkeypatch.setattr(Trainer, "validate", validate)
     return seen
@@ -33,6 +34,7 @@ def test_a_run_learns_and_records_it(run):
     losses = [row["loss"] for row in history if "loss" in row]
     assert losses[-1] < losses[0] / 2
     assert history[-1]["val_miou"] > 0.8
+    assert checkpoints.read_run(run).versions[0]["jax"] == jax.__version__
     assert list((run / "tensorboard").glob("events.*"))
     assert "building" in (run / "report.html").read_text(encoding="utf-8")
 
@@ -44,18 +46,44 @@ def test_an_interrupted_run_resumes_to_the_same_weights(jaxpc, run, data, tmp_pa
     def interrupt(self, step, figures):
         write_row(self, step, figures)
         if step == 100:
-            raise KeyboardInterrupt
+            signal.raise_signal(signal.SIGTERM)
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
         patch.setattr(Log, "write", interrupt)
         jaxpc(*command)
     jaxpc(*command)
-    assert "resuming after step 80" in jaxpc.messages
+    assert "resuming after step 102" in jaxpc.messages  # the step that heard of it, and the one queued behind
     assert [row["step"] for row in read_history(tmp_path / "again")] == [
         row["step"] for row in read_history(run)
     ]
     if jax.default_backend() == "cpu":  # a GPU adds in no fixed order
         jax.tree.map(np.testing.assert_array_equal, weights(tmp_path / "again"), weights(run))
+
+
+@pytest.mark.parametrize("damage", ["emptied", "cut short", "one weight changed"])
+def test_a_damaged_checkpoint_falls_back_to_the_one_before(jaxpc, run, data, tmp_path, damage):
+    shutil.copytree(run, tmp_path / "copy")
+    newest = tmp_path / "copy/checkpoints/200"
+    if damage == "emptied":
+        shutil.rmtree(newest)
+        newest.mkdir()
+    elif damage == "cut short":
+        for path in newest.glob("*/**/d/*"):
+            path.write_bytes(path.read_bytes()[:-40])
+    else:
+        card, variables = checkpoints.read_model(run)
+        variables["params"]["head"]["bias"][0] += 1
+        checkpoints.write_export(card, variables, tmp_path / "other")
+        shutil.rmtree(newest / "best")
+        (tmp_path / "other/weights").rename(newest / "best")
+    assert jaxpc("info", "copy")["parameters"]
+    assert "Falling back" in jaxpc.messages
+    if damage == "cut short":
+        jaxpc("train", "--data", data, "--workdir", "copy", "--steps", 200, *TINY)
+        assert "200: the checkpoint is damaged" in jaxpc.messages
+        assert "resuming after step 160" in jaxpc.messages
+        if jax.default_backend() == "cpu":
+            jax.tree.map(np.testing.assert_array_equal, weights(tmp_path / "copy"), weights(run))
 
 
 def test_the_saved_plan_trains_through_a_curriculum_stops_early_and_keeps_the_best(
