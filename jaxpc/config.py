@@ -165,21 +165,23 @@ class Augmentation:
     shift: NonNegativeFloat = 0.0  # greatest move along each axis, in grid steps
     jitter: NonNegativeFloat = 0.0  # greatest spread of each point, in grid steps
     thin: Annotated[float, Field(ge=0, lt=1)] = 0.0  # greatest share of points dropped before cutting
-    paste: Share = 0.0  # share of blocks that also get the rare classes' points of another block
     feature_noise: Share = 0.0  # greatest relative change of each feature's gain
     feature_dropout: Share = 0.0  # share of blocks whose colour, or other feature, is made flat
 
 
 @record
 class Optimiser:
-    """AdamW decouples its weight decay; Adam and SGD add it to the gradient."""
+    """AdamW decouples its weight decay; Adam and SGD add it to the gradient.
+
+    "muon" is AdamW with each hidden matrix's step made orthogonal.
+    """
 
     learning_rate: PositiveFloat = 1e-3
     weight_decay: NonNegativeFloat = 1e-4
     warmup: Annotated[float, Field(ge=0, lt=1)] = 0.0  # share of the run
     clip: PositiveFloat | None = None  # greatest norm of the gradient
     clip_values: PositiveFloat | None = None  # greatest size of each of its entries
-    method: Literal["adamw", "adam", "sgd"] = "adamw"
+    method: Literal["adamw", "muon", "adam", "sgd"] = "adamw"
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
     schedule: Literal["cosine", "steps"] = "cosine"
     decay: Annotated[float, Field(gt=0, le=1)] = 1.0  # with "steps", the rate's factor at each of:
@@ -215,8 +217,6 @@ class Recipe:
             raise ValueError("curriculum stages must end in order and before `epochs`; --steps fits them all")
         if self.batch % self.accumulate:
             raise ValueError(f"a batch of {self.batch} cannot be cut into {self.accumulate} equal parts")
-        if self.blocks.shape == "rings" and self.augmentation.paste:
-            raise ValueError("blocks of rings cannot be pasted into; set augmentation.paste to 0")
         widest = max([self.blocks.size or 0, *(stage.size for stage in self.curriculum)])
         if widest > TILE * self.inputs.grid * (1 + 1e-9):
             raise ValueError(f"blocks of {widest:g} m are over {TILE} grid steps wide; coarsen inputs.grid")

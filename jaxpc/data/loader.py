@@ -12,10 +12,8 @@ from jaxpc.data.augmentation import augment
 from jaxpc.data.blocks import level_floor, make_block
 from jaxpc.data.cutting import cut_for
 from jaxpc.data.store import Store
-from jaxpc.data.tiles import LABEL
 
 Batch = tuple[Block, np.ndarray | ObjectLabels]
-RARE = 0.05  # of the labelled points: classes below this share are pasted
 
 
 @dataclass(frozen=True)
@@ -33,27 +31,17 @@ class Sampler:
         return make_block(clouds, len(clouds), self.inputs, self.blocks)
 
     @functools.cached_property
-    def _shares(self) -> np.ndarray:
-        return self.store.tile_counts.sum(0) / self.store.tile_counts.sum()
+    def _chances(self) -> np.ndarray:
+        """Of each class, to be at the centre of a block."""
+        counts = self.store.tile_counts.sum(0)
+        weights = np.where(counts > 0, counts ** (1.0 - self.balance), 0)
+        return weights / weights.sum()
 
     def _cloud(self, rng: np.random.Generator) -> np.ndarray:
-        shares = self._shares
-        points = self._draw(_choose(np.where(shares > 0, shares ** (1.0 - self.balance), 0), rng), rng)
-        rare = (shares > 0) & (shares < RARE)
-        if rare.any() and rng.uniform() < self.augmentation.paste:
-            other = self._draw(_choose(rare * shares**0.5, rng), rng)
-            both = np.concatenate([points, other[np.append(rare, False)[other[:, LABEL].astype(int)]]])
-            points = both.take(rng.permutation(len(both))[: self.blocks.points], 0)
-        return points
-
-    def _draw(self, label: int, rng: np.random.Generator) -> np.ndarray:
+        label = int(rng.choice(len(self._chances), p=self._chances))
         kept = 1 - rng.uniform() * self.augmentation.thin
         cut = cut_for(self.blocks, self.inputs.grid)
         points = cut.draw(*self.store.draw_point(label, rng), kept, rng)
         level_floor(points)
         augment(points, self.inputs.features, self.augmentation, rng)
         return points
-
-
-def _choose(weights: np.ndarray, rng: np.random.Generator) -> int:
-    return int(rng.choice(len(weights), p=weights / weights.sum()))

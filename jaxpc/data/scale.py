@@ -20,6 +20,7 @@ GRIDS = [round(step * 10.0**power, 4) for power in range(-3, 1) for step in (1, 
 STREET_GRID = 0.2
 SPARSE = 0.8  # a grid that keeps this share of the points is hardly thinning them
 COST_OF_HALVING = 0.035  # the mIoU that a grid half the size must win back
+EXACT = 0.96  # labels seldom follow a border more closely, so an mIoU above this counts for no more
 _FILES, _POINTS = 8, 100_000  # sampled, and from each
 
 Cloud = tuple[np.ndarray, np.ndarray]  # positions and class indices
@@ -40,9 +41,9 @@ def choose_grid(summaries: Sequence[Summary], benchmark: Benchmark) -> float:
     best, best_worth = GRIDS[start], -math.inf
     for grid in GRIDS[start::-1]:
         cost = COST_OF_HALVING * math.log2(GRIDS[start] / grid)
-        if 1 - cost <= best_worth:
+        if EXACT - cost <= best_worth:
             break
-        if (worth := _ceiling(clouds, grid, len(benchmark.classes)) - cost) > best_worth:
+        if (worth := min(_ceiling(clouds, grid, len(benchmark.classes)), EXACT) - cost) > best_worth:
             best, best_worth = grid, worth
     return best
 

@@ -34,23 +34,24 @@ class Stage(nn.Module):
     def __call__(self, level: Level, x: Array, train: bool) -> Array:
         index, real = level.index_or_self(), level.real
 
-        def mlp(x: Array) -> Array:
-            hidden = nn.relu(Dense(2 * self.width)(x))
-            return x + DenseNorm(self.width, False, BRANCH_SCALE)(hidden, real, train)
+        def mlp(x: Array, block: int) -> Array:
+            hidden = nn.relu(Dense(2 * self.width, name=f"expand_{block}")(x))
+            return x + DenseNorm(self.width, False, BRANCH_SCALE, name=f"reduce_{block}")(hidden, real, train)
+
+        def norm(x: Array, block: int) -> Array:
+            return BatchNorm(initial_scale=BRANCH_SCALE, name=f"norm_{block}")(x, real, train)
 
         # How far the neighbours reach in learnt directions.
         axes = self.param("directions", nn.initializers.normal(0.5), (3, self.directions))
         reach = soften(contrast(jnp.matmul(level.xyz, axes, precision="highest"), index))
         geometry = jnp.concatenate([reach, neighbourhood_shape(level.xyz, index)], -1)
-        geometry = BatchNorm()(geometry, real, train).astype(x.dtype)
+        geometry = BatchNorm(name="geometry_norm")(geometry, real, train).astype(x.dtype)
         x = Dense(self.width, False, name="geometry")(geometry) + Dense(self.width, False, name="features")(x)
-        x = mlp(BatchNorm(initial_scale=BRANCH_SCALE)(x, real, train))
+        x = mlp(norm(x, 0), 0)
         for block in range(1, self.depth + 1):
-            x += BatchNorm(initial_scale=BRANCH_SCALE)(
-                contrast(Dense(self.width, False)(x), index), real, train
-            )
+            x += norm(contrast(Dense(self.width, False, name=f"mix_{block}")(x), index), block)
             if block % 2 == 0 or block == self.depth:
-                x = mlp(x)
+                x = mlp(x, block)
         return x
 
 
@@ -71,24 +72,28 @@ class CorridorNet(nn.Module):
         xyz, features, count = clear_padding(block)
         real = real_points(count, xyz.shape[1])
         profiles = jnp.concatenate([column_profile(xyz, real, side) for side in self.columns], -1)
-        x = Dense(self.widths[0], False)(BatchNorm()(profiles, real, train))
-        x = (x + Dense(self.widths[0], False, name="input")(BatchNorm()(features, real, train))).astype(
-            self.dtype
-        )
+
+        def embed(values: Array, name: str) -> Array:
+            return Dense(self.widths[0], False, name=name)(
+                BatchNorm(name=f"{name}_norm")(values, real, train)
+            )
+
+        x = (embed(profiles, "columns") + embed(features, "input")).astype(self.dtype)
 
         outputs: list[tuple[Level, Array]] = []
-        for width, depth in zip(self.widths, self.depths, strict=True):
+        for number, (width, depth) in enumerate(zip(self.widths, self.depths, strict=True)):
             if outputs:
                 kept = -(-xyz.shape[1] // 4)
                 pooled = contrast(x, outputs[-1][0].index_or_self()[:, :kept])
                 xyz, count, x = xyz[:, :kept], -(-count // 4), jnp.concatenate([x[:, :kept], pooled], -1)
             level = Level.search(xyz, count, self.neighbours)
-            x = Stage(width, depth, self.directions)(level, x, train)
-            outputs.append((level, DenseNorm(self.head_width, False, BRANCH_SCALE)(x, level.real, train)))
+            x = Stage(width, depth, self.directions, name=f"stage_{number}")(level, x, train)
+            narrow = DenseNorm(self.head_width, False, BRANCH_SCALE, name=f"output_{number}")
+            outputs.append((level, narrow(x, level.real, train)))
 
         # No decoder: each level's narrow output is copied up by nearest neighbour and summed.
         level, total = outputs.pop()
         for fine, own in reversed(outputs):
             level, total = fine, own + fine.copy_nearest(level, total)
-        hidden = nn.relu(DenseNorm(self.head_width, False)(nn.relu(total), real, train))
+        hidden = nn.relu(DenseNorm(self.head_width, False, name="hidden")(nn.relu(total), real, train))
         return Dense(self.num_classes, name="head")(hidden.astype(jnp.float32))

@@ -54,13 +54,8 @@ def object_recipe_for(network: str) -> Recipe:
 
 def lend(lent: Recipe, own: Recipe) -> Recipe:
     """`lent` for the network of `own`, which keeps what it is built around: its inputs, and any rings."""
-    if own.blocks.shape == "rings":
-        blocks = dataclasses.replace(lent.blocks, shape="rings")
-        lent = dataclasses.replace(
-            lent, blocks=blocks, augmentation=dataclasses.replace(lent.augmentation, paste=0)
-        )
-    elif lent.blocks.shape == "rings":
-        lent = dataclasses.replace(lent, blocks=dataclasses.replace(lent.blocks, shape="nearest"))
+    if "rings" in (own.blocks.shape, lent.blocks.shape):
+        lent = dataclasses.replace(lent, blocks=dataclasses.replace(lent.blocks, shape=own.blocks.shape))
     return dataclasses.replace(lent, network=own.network, settings=own.settings, inputs=own.inputs)
 
 

@@ -9,6 +9,7 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from jaxpc.config import Optimiser
+from jaxpc.training.orthogonal import orthogonalise
 
 
 def learning_rate(settings: Optimiser, epochs: int, done: Array) -> Array:
@@ -28,17 +29,13 @@ class Descent:
     """Works on all parameters as one vector, which compiles far sooner than hundreds of arrays."""
 
     def __init__(self, settings: Optimiser) -> None:
-        decay = optax.add_decayed_weights(settings.weight_decay)
-        methods = {
-            "adamw": (optax.scale_by_adam(settings.momentum), decay),
-            "adam": (decay, optax.scale_by_adam(settings.momentum)),
-            "sgd": (decay, optax.trace(settings.momentum)),
-        }
-        self._factors = settings.rate_factors
+        self._settings, coupled = settings, settings.method in ("adam", "sgd")
+        self._decoupled_decay = 0 if coupled else settings.weight_decay
         self._transform = optax.chain(
             optax.clip_by_global_norm(settings.clip) if settings.clip else optax.identity(),
             optax.clip(settings.clip_values) if settings.clip_values else optax.identity(),
-            *methods[settings.method],
+            optax.add_decayed_weights(settings.weight_decay) if coupled else optax.identity(),
+            (optax.trace if settings.method == "sgd" else optax.scale_by_adam)(settings.momentum),
         )
 
     def initial_state(self, params: Any) -> Any:
@@ -48,12 +45,15 @@ class Descent:
         """`gradient` is flat, as `ravel_pytree` makes it."""
         flat, unravel = ravel_pytree(params)
         direction, state = self._transform.update(gradient, state, flat)
-        if self._factors:
+        if self._settings.method == "muon":
+            direction = ravel_pytree(orthogonalise(unravel(direction)))[0]
+        direction += self._decoupled_decay * flat
+        if self._settings.rate_factors:
             direction = ravel_pytree(jax.tree.map_with_path(self._scaled, unravel(direction)))[0]
         return unravel(flat - rate * direction), state
 
     def _scaled(self, path: Any, direction: Array) -> Array:
-        for start, factor in self._factors.items():
+        for start, factor in self._settings.rate_factors.items():
             if any(part.key.startswith(start) for part in path):
                 direction *= factor
         return direction

@@ -115,8 +115,14 @@ def choose_recipe(recipe: Recipe, request: Request, start: ModelCard | None, obj
         recipe = recipes.lend(recipe_of(request.recipe), recipe)
     if start:  # the network goes on seeing points as it learnt to
         inputs = dataclasses.replace(start.inputs, features=inputs.features)
+        gentler = dataclasses.replace(recipe.optimiser, learning_rate=recipe.optimiser.learning_rate / 2)
         recipe = dataclasses.replace(
-            recipe, settings=start.settings, inputs=inputs, blocks=start.blocks, curriculum=()
+            recipe,
+            settings=start.settings,
+            inputs=inputs,
+            blocks=start.blocks,
+            curriculum=(),
+            optimiser=gentler,
         )
     return recipe
 

@@ -15,6 +15,7 @@ from jaxpc.config_files import load_config
 from jaxpc.layers.dropout import Dropout
 from jaxpc.runtime import BATCH_AXIS
 from jaxpc.training.optimiser import Descent, learning_rate
+from jaxpc.training.orthogonal import ENTRY_SIZE, orthogonalise
 from jaxpc.training.step import Moment, Stepper
 
 SMALL = {"encoder_widths": (8, 8), "decoder_widths": (8,), "gate_widths": (4,)}
@@ -128,3 +129,17 @@ def test_sgd_with_decay_momentum_and_a_slower_layer():
     params, _ = descent.step(params, np.float32([1, 1]), state, 0.1)
     expected = [1.8 - 0.1 * (0.9 * 2 + 1.9), 1.98 - 0.01 * (0.9 * 2 + 1.99)]
     np.testing.assert_allclose(np.concatenate(jax.tree.leaves(params)), expected, rtol=1e-6)
+
+
+def test_orthogonal_steps_keep_their_singular_vectors_and_lose_their_sizes():
+    rng = np.random.default_rng(0)
+    shapes = {"tall": (48, 20), "wide": (32, 40), "narrow": (3, 40), "head": (32, 16)}
+    steps = {name: {"kernel": rng.normal(size=shape).astype(np.float32)} for name, shape in shapes.items()}
+    for name, after in orthogonalise(steps).items():
+        before, after = steps[name]["kernel"], np.asarray(after["kernel"])
+        if name in ("narrow", "head"):
+            np.testing.assert_array_equal(after, before)
+            continue
+        left, _, right = np.linalg.svd(before, full_matrices=False)
+        sizes = left.T @ after @ right.T / (ENTRY_SIZE * max(before.shape) ** 0.5)
+        np.testing.assert_allclose(sizes, np.diag(sizes.diagonal().clip(0.65, 1.25)), atol=1e-2)
