@@ -26,13 +26,18 @@ each_network = pytest.mark.parametrize(
 )
 
 
+def is_matrix(name, leaf):
+    """A scanned block's vectors are stacked, and so have two axes too."""
+    return leaf.ndim > 1 and not name.endswith(("bias", "scale", "mean", "var"))
+
+
 @functools.cache
 def small(name):
     """The network, and variables far enough from their start that no branch is switched off."""
     network, rng = models.build(name.partition(":")[0], CLASSES, SMALL[name]), np.random.default_rng(0)
 
     def draw(path, leaf):
-        if leaf.ndim > 1:
+        if is_matrix(path[-1].key, leaf):
             return rng.normal(0, np.prod(leaf.shape[:-1]) ** -0.5, leaf.shape).astype(leaf.dtype)
         middle = path[-1].key in ("scale", "var")
         return np.asarray(rng.uniform(middle - 0.2, middle + 0.3, leaf.shape), leaf.dtype)
@@ -131,7 +136,7 @@ def test_tiny_and_duplicated_clouds_stay_finite(name):
 @each_network
 def test_every_matrix_gets_a_gradient(name):
     gradient = flatten_dict(compiled(name)(cloud([128, 128, 128]))["gradient"])
-    assert not [path for path, leaf in gradient.items() if leaf.ndim > 1 and not leaf.any()]
+    assert not [path for path, leaf in gradient.items() if is_matrix(path[-1], leaf) and not leaf.any()]
 
 
 @each_network
