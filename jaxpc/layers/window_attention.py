@@ -1,0 +1,121 @@
+"""Stratified attention: to every point of a small window, and to sparse points of a large one around it.
+
+Windows hold from one point to over a hundred. So each query's keys are cut into short rows, and only
+the rows that exist are computed.
+"""
+
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxpc import ops
+from jaxpc.layers.linear import Dense
+from jaxpc.layers.padding import gather
+from jaxpc.layers.pyramid import Points
+from jaxpc.layers.ragged import Job, Tile, add_up, greatest
+from jaxpc.ops.cells import windows
+
+_ROW = 8  # keys
+small_normal = nn.initializers.normal(0.02)
+
+
+class Keys(NamedTuple):
+    """Each query's keys as two runs of `order`. Points are numbered through the whole batch."""
+
+    xyz: Array  # [BN, 3]
+    order: Array
+    runs: Array  # [BN, 4]: the dense run's start and length, the sparse run's start, and both lengths' sum
+    rows_so_far: Array  # [BN], including the query's own
+    lost: Array  # keys beyond the most that a query may have
+
+    @classmethod
+    def of(
+        cls, level: Points, sparse: Array, sparse_count: Array, side: float, shift: Array, most: int
+    ) -> "Keys":
+        """Windows of `side`, moved by `shift` sides. `sparse` [B, S] are indices of the level's points."""
+        (batch, size), real = level.real.shape, level.real[..., None]
+        corner = level.xyz.min(1, where=real, initial=jnp.inf, keepdims=True)
+        xyz = jnp.where(real, level.xyz - corner, 0)
+        small = jax.vmap(lambda p, n: windows(p, side, shift=shift, count=n))(xyz, level.size)
+        large = jax.vmap(
+            lambda p, n, q, m: windows(p, 2 * side, shift=shift, count=n, queries=q, query_count=m)
+        )(gather(xyz, sparse), sparse_count, xyz, level.size)
+        order, clouds = jnp.hstack([small.order, gather(sparse, large.order)]), jnp.arange(batch)[:, None]
+        first, keys = clouds * order.shape[1], small.length + large.length
+        kept = jnp.minimum(keys, most)
+        runs = jnp.stack([first + small.start, small.length, first + size + large.start, kept], -1)
+        flat = level.xyz.reshape(-1, 3), (order + clouds * size).ravel(), runs.reshape(-1, 4)
+        return cls(*flat, jnp.cumsum(-(-kept.ravel() // _ROW)), (keys - kept).sum())
+
+
+class WindowAttention(nn.Module):
+    """y_i = sum_j softmax_j(q_i.k_j + q_i.Q_ij + k_j.K_ij) (v_j + V_ij), with tables Q, K, V of p_i - p_j."""
+
+    side: float  # of a small window
+    head_width: int
+    bins: int  # along each axis, over four sides
+
+    @nn.compact
+    def __call__(self, x: Array, keys: Keys) -> Array:
+        width, heads = x.shape[-1], x.shape[-1] // self.head_width
+        query, key, value = jnp.split(
+            Dense(3 * width, True, small_normal, name="inputs")(x.reshape(-1, width)), 3, -1
+        )
+        query *= self.head_width**-0.5
+        tables = [
+            self.param(name, small_normal, (3 * self.bins, width))
+            for name in ("of_query", "of_key", "of_value")
+        ]
+        side, bins, rows = self.side, self.bins, keys.rows_so_far[-1]
+
+        def locate(keys: Keys, items: Array) -> Tile:
+            i, j, present = _pairs(keys, items)
+            offsets = jnp.round(keys.xyz[i][:, None] - keys.xyz[j], 5)
+            places = jnp.floor((offsets + 2 * side - 1e-4) / (4 * side / bins)).clip(0, bins - 1)
+            return Tile((i, j, j, i), i, (places.astype(jnp.int32) + bins * jnp.arange(3), present))
+
+        def scores(tables: list[Array], q: Array, k: Array, places: Array, present: Array) -> Array:
+            products = q[:, None] * (k + _look_up(tables[0], places)) + k * _look_up(tables[1], places)
+            return jnp.where(present[..., None], products.reshape(*present.shape, heads, -1).sum(-1), -1e30)
+
+        def best(tables: list[Array], q: Array, k: Array, _v: Array, _top: Array, *facts: Array) -> Array:
+            return scores(tables, q, k, *facts).max(1)
+
+        def weigh(tables: list[Array], q: Array, k: Array, v: Array, top: Array, *facts: Array) -> Array:
+            # Odds of e^-60 change no float32 sum; smaller ones would be subnormal, which CPUs are slow at.
+            odds = jnp.exp(jnp.maximum(scores(tables, q, k, *facts) - top[:, None], -60))
+            values = jnp.repeat(odds, width // heads, -1) * (v + _look_up(tables[2], facts[0]))
+            return jnp.hstack([values.sum(1), odds.sum(1)])
+
+        top = greatest(Job(locate, best, (len(query), heads)), tables, (query, key, value, query), keys, rows)
+        job = Job(locate, weigh, (len(query), width + heads))
+        total, odds = jnp.split(add_up(job, tables, (query, key, value, top), keys, rows), [width], -1)
+        y = total / jnp.repeat(jnp.where(odds > 0, odds, 1), self.head_width, -1)
+        return Dense(width, True, small_normal, name="output")(y).reshape(x.shape)
+
+
+def _pairs(keys: Keys, rows: Array) -> tuple[Array, Array, Array]:
+    """The query [T] of each of `rows`, its keys [T, _ROW], and which of those count."""
+    i = jnp.searchsorted(
+        keys.rows_so_far, rows, side="right", method="scan" if ops.on_host() else "scan_unrolled"
+    )
+    dense_start, dense, sparse_start, total = keys.runs[i].T[..., None]
+    slot = (rows - jnp.where(i > 0, keys.rows_so_far[i - 1], 0))[:, None] * _ROW + jnp.arange(_ROW)
+    j = keys.order[
+        jnp.where(slot < dense, dense_start + slot, jnp.where(slot < total, sparse_start + slot - dense, 0))
+    ]
+    return i, j, (slot < total) & ((slot < dense) | (keys.runs[j, 0] != dense_start))
+
+
+def _look_up(table: Array, places: Array) -> Array:
+    """The sum of the three rows `places` [..., 3] of `table`."""
+    if not ops.on_host():  # a gather's gradient would queue all threads on these few rows
+        return nn.one_hot(places, len(table), dtype=table.dtype).sum(-2) @ table
+    x, y, z = (
+        table.at[places[..., axis]].get(mode="promise_in_bounds", wrap_negative_indices=False)
+        for axis in range(3)
+    )
+    return x + y + z
