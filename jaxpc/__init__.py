@@ -9,11 +9,19 @@ if TYPE_CHECKING:
     from jaxpc.errors import UserError
     from jaxpc.inference.loading import load
     from jaxpc.inference.model import Model
+    from jaxpc.plugins import register_network, register_reader
 
 __version__ = "0.1.0"
-__all__ = ["Block", "Model", "UserError", "load", "models", "ops"]
+__all__ = ["Block", "Model", "UserError", "load", "models", "ops", "register_network", "register_reader"]
 
-_HOMES = {"Block": "block", "UserError": "errors", "Model": "inference.model", "load": "inference.loading"}
+_HOMES = {
+    "Block": "block",
+    "UserError": "errors",
+    "Model": "inference.model",
+    "load": "inference.loading",
+    "register_network": "plugins",
+    "register_reader": "plugins",
+}
 
 
 def __getattr__(name: str) -> Any:

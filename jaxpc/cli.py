@@ -5,6 +5,7 @@ import json
 import math
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
@@ -30,18 +31,23 @@ def run(
     place = [getattr(arguments, name, None) for name in ("coordinator", "processes", "rank")]
     if place.count(None) not in (0, 3) or (place[0] and place[2] >= place[1]):  # type: ignore[operator]
         parser.error("--coordinator, --processes and --rank go together, with ranks counted from 0")
-    if not (place[0] or getattr(arguments, "distributed", False)):
-        return _run(parser, lambda: command(arguments))
-    from jaxpc import cluster, console
+    distributed = place[0] or getattr(arguments, "distributed", False)
 
-    def together() -> None:
-        cluster.join(*place)
-        if not cluster.leading():
-            console.mute()
+    def prepared() -> None:
+        if distributed:
+            cluster.join(*place)
+        for plugin in arguments.plugin:
+            from jaxpc.config_files import run_plugin
+
+            run_plugin(plugin)
         command(arguments)
 
+    if not distributed:
+        return _run(parser, prepared)
+    from jaxpc import cluster
+
     with cluster.leaving_on_failure(parser.prog):
-        _run(parser, together)
+        _run(parser, prepared)
 
 
 def _run(parser: argparse.ArgumentParser, command: Callable[[], None]) -> None:
@@ -64,6 +70,14 @@ def _run(parser: argparse.ArgumentParser, command: Callable[[], None]) -> None:
 def new_parser(name: str, description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(f"jaxpc {name}", description=description, allow_abbrev=False)
     parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
+    parser.add_argument(
+        "--plugin",
+        action="append",
+        type=Path,
+        default=[],
+        metavar="FILE.py",
+        help="run this file first, for its own networks and readers",
+    )
     return parser
 
 

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import jax
 from jax._src.distributed import global_state  # its key-value store has no public name
 
-from jaxpc import runtime
+from jaxpc import console, runtime
 from jaxpc.errors import UserError
 
 T = TypeVar("T")
@@ -40,6 +40,8 @@ def join(coordinator: str | None, processes: int | None, rank: int | None) -> No
     jax.distributed.initialize(
         coordinator, processes, rank, heartbeat_timeout_seconds=SILENCE_SECONDS, **given
     )
+    if not leading():
+        console.mute()
 
 
 def size() -> int:

@@ -4,7 +4,8 @@ import dataclasses
 import difflib
 import json
 import runpy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import resources
 from pathlib import Path
 from typing import Any, TypeVar
@@ -23,15 +24,26 @@ def load_config(name: str) -> Config:
     path = Path(name) if Path(name).is_file() else _bundled(name)
     if path.suffix == ".json":
         return read_json(Config, path)
-    try:
+    with _users_program(path, "get_config()"):
         config = runpy.run_path(str(path))["get_config"]()
-    except pydantic.ValidationError as error:
-        raise UserError(f"{path}: {explain(error)}") from error
-    except Exception as error:  # the file is the user's own program
-        raise UserError(f"{path}: get_config() failed with {type(error).__name__}: {error}") from error
     if not isinstance(config, Config):
         raise UserError(f"{path}: get_config() must return a jaxpc.config.Config")
     return config
+
+
+def run_plugin(path: Path) -> None:
+    with _users_program(path, "the plugin"):
+        runpy.run_path(str(path))
+
+
+@contextmanager
+def _users_program(path: Path, part: str) -> Iterator[None]:
+    try:
+        yield
+    except pydantic.ValidationError as error:
+        raise UserError(f"{path}: {explain(error)}") from error
+    except Exception as error:
+        raise UserError(f"{path}: {part} failed with {type(error).__name__}: {error}") from error
 
 
 def override(config: Config, assignments: Sequence[str]) -> Config:

@@ -1,6 +1,7 @@
 """Reading and writing by file extension. Each format's libraries load only when it is met."""
 
 import re
+from collections import ChainMap
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import chain
@@ -10,6 +11,7 @@ from typing import BinaryIO, Protocol
 import numpy as np
 
 from jaxpc.errors import UserError
+from jaxpc.io.custom_reader import CustomFile, Reader
 from jaxpc.io.files import Unusable, naming, reading, writing
 from jaxpc.io.frame import Frame, frame_of_flag
 from jaxpc.io.names import AXES
@@ -20,7 +22,8 @@ from jaxpc.io.tables import Range, Table
 _KINDS = {".las": "las", ".laz": "las", ".ply": "ply"} | dict.fromkeys(
     (".xyz", ".txt", ".csv", ".pts", ".xyz_label_conf"), "text"
 )
-SUFFIXES = tuple(_KINDS)
+_READERS: dict[str, Reader] = {}  # the users' own
+SUFFIXES = ChainMap[str, object](_KINDS, _READERS).keys()  # type: ignore[arg-type]
 
 
 class Writer(Protocol):
@@ -39,19 +42,33 @@ class Contents:
     ranges_are_final: bool
 
 
+def add_reader(suffix: str, reader: Reader) -> None:
+    if suffix in _KINDS or Path(f"name{suffix}").suffix != suffix:
+        raise UserError(f"a reader needs an extension of its own, such as .bin, not {suffix!r}")
+    _READERS[suffix] = reader
+
+
+def is_custom(path: Path) -> bool:
+    return path.suffix.lower() in _READERS
+
+
 def kind_of(path: Path) -> str:
     if path.suffix.lower() not in _KINDS:
-        raise UserError(f"{path}: a point file's name must end in one of {' '.join(SUFFIXES)}")
+        raise UserError(f"{path}: a point file's name must end in one of {' '.join(_KINDS)}")
     return _KINDS[path.suffix.lower()]
 
 
 def output_name(source: Path) -> str:
-    """The name for a labelled copy in another folder. A copy of a COPC file is plain LAZ."""
+    """The name for a labelled copy in another folder. That of a COPC or custom file is plain LAZ."""
+    if is_custom(source):
+        return f"{source.stem}.laz"
     return re.sub(r"\.copc(?=\.laz$)", "", source.name, flags=re.IGNORECASE)
 
 
 def open_points(path: Path, options: ReadOptions = ReadOptions()) -> PointFile:  # noqa: B008
     with reading(path) as stream:
+        if is_custom(path):
+            return CustomFile(path, _READERS[path.suffix.lower()], options)
         kind = kind_of(path)
         if not path.stat().st_size:
             raise Unusable("the file is empty (0 bytes)")

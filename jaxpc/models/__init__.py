@@ -60,7 +60,10 @@ NETWORKS: dict[str, tuple[type[nn.Module], dict[str, Any]]] = {
 def build(name: str, num_classes: int, settings: Mapping[str, Any]) -> nn.Module:
     """The network called `name`, with `settings` checked against its arguments."""
     if name not in NETWORKS:
-        raise UserError(f"no network is called {name!r}; there are {', '.join(NETWORKS)}")
+        raise UserError(
+            f"no network is called {name!r}; there are {', '.join(NETWORKS)}. If it is your own, name its "
+            "file with --plugin, or import it before loading the model"
+        )
     module, variant = NETWORKS[name]
     types: dict[str, Any] = {
         field.name: field.type
@@ -77,7 +80,10 @@ def initialise(network: nn.Module, channels: int, seed: int = 0) -> Any:
     """Fresh variables, as NumPy arrays, for blocks with `channels` features."""
     run_once = {"xla_backend_optimization_level": 0}  # compiling takes far longer than running
     init = jax.jit(lambda key: network.init(key, _blank(channels)), compiler_options=run_once)
-    return jax.device_get(init(jax.random.key(seed)))
+    variables = jax.device_get(init(jax.random.key(seed)))
+    if "bias" not in variables["params"].get("head", {}):
+        raise UserError(f"{type(network).__name__} must end in a dense layer named `head`, with a bias")
+    return variables
 
 
 def variable_shapes(network: nn.Module, channels: int) -> Any:
