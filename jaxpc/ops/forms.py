@@ -1,6 +1,6 @@
-"""The choice between a search's two forms: Numba on a CPU, plain JAX anywhere else."""
+"""The choice between a primitive's two forms: Numba on a CPU, plain JAX anywhere else."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import TypeVar
 
@@ -26,14 +26,20 @@ def on_host() -> bool:
 
 def call_on_host(kernel: Callable[..., None], shape: tuple[int, ...], *arrays: jax.Array) -> jax.Array:
     """The int32 array of `shape` that `kernel(out, *arrays)` fills, given NumPy views of XLA's buffers."""
+    return fill_on_host(kernel, [jax.ShapeDtypeStruct(shape, jnp.int32)], *arrays)[0]
+
+
+def fill_on_host(
+    kernel: Callable[..., None], outputs: Sequence[jax.ShapeDtypeStruct], *arrays: jax.Array
+) -> list[jax.Array]:
+    """The same for any number and type of `outputs`, with `kernel(*outputs, *arrays)`."""
 
     # Unlike `pure_callback`, this copies nothing and never re-enters JAX, which can deadlock
     # when every one of XLA's threads is inside a callback.
-    def callback(_context: object, *buffers: object) -> None:
-        kernel(*map(np.asarray, buffers))
+    def callback(_context: object, results: Sequence[object], *buffers: object) -> None:
+        kernel(*map(np.asarray, (*results, *buffers)))
 
-    out = buffer_callback(callback, jax.ShapeDtypeStruct(shape, jnp.int32), vmap_method="sequential")(*arrays)
-    return varying_like(out, *arrays)
+    return varying_like(buffer_callback(callback, list(outputs), vmap_method="sequential")(*arrays), *arrays)
 
 
 def varying_like(values: Arrays, *arrays: jax.Array) -> Arrays:

@@ -31,7 +31,7 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, lanes, ir.VectorType(manager[lanes.dtype].get_value_type(), WIDTH))
 
 
-def _broadcast(builder: ir.IRBuilder, scalar: ir.Value) -> ir.Value:
+def broadcast(builder: ir.IRBuilder, scalar: ir.Value) -> ir.Value:
     vector = ir.VectorType(scalar.type, WIDTH)(None)
     vector = builder.insert_element(vector, scalar, ir.IntType(32)(0))
     return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), WIDTH)(None))
@@ -46,7 +46,7 @@ def _define(function: Callable, emit: Callable[[ir.IRBuilder, ir.Value, ir.Value
     @lower_builtin(function, Lanes, types.Float)
     def lower(_context: Any, builder: ir.IRBuilder, _signature: Any, values: list[ir.Value]) -> ir.Value:
         a, b = values
-        return emit(builder, a, b if b.type == a.type else _broadcast(builder, b))
+        return emit(builder, a, b if b.type == a.type else broadcast(builder, b))
 
 
 _define(operator.add, ir.IRBuilder.fadd)
@@ -119,7 +119,7 @@ def sort_key(_typing: Any, distance: Any, index: Any) -> tuple:
         # One more in the exponent: XLA's threads read subnormal numbers as zero.
         low = builder.add(builder.zext(values[1], longs.element), longs.element(1 << 52))
         return builder.bitcast(
-            builder.add(high, _broadcast(builder, low)), ir.VectorType(ir.DoubleType(), WIDTH)
+            builder.add(high, broadcast(builder, low)), ir.VectorType(ir.DoubleType(), WIDTH)
         )
 
     return Lanes(types.float64)(Lanes(types.float32), types.int32), emit

@@ -26,8 +26,21 @@ def assert_same_with_gradients(fast, plain, *inputs):
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=2e-4), run(fast), run(plain))
 
 
-def test_attentive_pooling_in_tiles_equals_the_formula(monkeypatch):
+def test_edges_in_tiles_equal_edges_all_at_once(monkeypatch):
     monkeypatch.setattr(edges, "TILE_VALUES", 500)
+    index, weights = RNG.integers(48, size=(2, 48, 6)).astype(np.int32), RNG.random((5, 3), np.float32)
+
+    def pool(weights, rows, lengths):
+        return (jnp.sin(rows @ weights) * lengths).sum(-2)
+
+    assert_same_with_gradients(
+        lambda weights, x, lengths: edges.pool_edges(pool, weights, x, index, lengths, 5),
+        lambda weights, x, lengths: pool(weights, gather(x, index), lengths),
+        *(weights, X, RNG.random((2, 48, 6, 1), np.float32)),
+    )
+
+
+def test_attentive_pooling_equals_the_formula():
     level, layer = Level.search(XYZ, np.int32([48, 48]), 6), AttentivePooling(4)
     variables = layer.init(jax.random.key(0), level, X, False)
 

@@ -1,0 +1,100 @@
+"""Attentive pooling over each point's neighbours, as in the RandLA-Net family."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxpc.ops.forms import fill_on_host, on_host, varying_like
+from jaxpc.ops.neighbours import Neighbours
+
+_PANEL = 8  # the CPU form takes channels in multiples of this
+
+
+@functools.partial(jax.jit, static_argnames="slope")
+def attend(
+    values: Array,
+    scores: Array,
+    neighbours: Neighbours,
+    edges: Array,
+    encoder: tuple[Array, Array],
+    weights: Array,
+    *,
+    cues: Array | None = None,
+    slope: float = 0.2,
+) -> Array:
+    """sum_j softmax_j(s_ij) * [values_j, g_ij] over `neighbours` [M,k], channel by channel: [M,C+H].
+
+    g_ij = leaky_relu(edges_ij @ kernel + bias), from `edges` [M,k,E] and an `encoder` of [E,H] and [H].
+    s_ij = scores_j + [g_ij, cues_ij] @ weights, from `scores` [N,C+H], `cues` [M,k,Q] and [H+Q,C+H].
+    `values` are [N,C]. A row of neighbours ends at its first masked entry, and an empty one gives zeros.
+    """
+    (kernel, bias), (index, mask) = encoder, neighbours
+    cues = jnp.zeros((*index.shape, 0)) if cues is None else cues
+    (n, c), (e, h), q = values.shape, kernel.shape, cues.shape[-1]
+    found = [x.shape for x in (scores, edges, cues, bias, weights)]
+    if found != (wanted := [(n, c + h), (*index.shape, e), (*index.shape, q), (h,), (h + q, c + h)]):
+        raise ValueError(f"expected scores, edges, cues, bias and weights of {wanted}, got {found}")
+    if not 0 <= slope <= 1:
+        raise ValueError(f"slope must be from 0 to 1, got {slope}")
+    index = jnp.where(mask, index.clip(0, n - 1), -1).astype(jnp.int32)
+    if not on_host():
+        return _in_jax(slope, values, scores, edges, cues, kernel, bias, weights, index)
+
+    def widen(x: Array, axis: int, *parts: int) -> Array:
+        """With zeros after each of the leading `parts` of an axis, up to whole panels."""
+        if not any(size % _PANEL for size in parts):
+            return x
+        *pieces, rest = jnp.split(x, [sum(parts[: end + 1]) for end in range(len(parts))], axis)
+        zeros = [(0, 0)] * axis, [(0, 0)] * (x.ndim - axis - 1)
+        pieces = [jnp.pad(p, [*zeros[0], (0, -p.shape[axis] % _PANEL), *zeros[1]]) for p in pieces]
+        return jnp.concatenate([*pieces, rest], axis)
+
+    tables = widen(values, 1, c), widen(scores, 1, c, h)
+    matrices = widen(kernel, 1, h), widen(bias, 0, h), widen(widen(weights, 1, c, h), 0, h)
+    inputs = [x.astype(jnp.float32) for x in (*tables, edges, cues, *matrices)]
+    pooled = _on_host(slope, *varying_like(inputs, *inputs, index), index)
+    if c % _PANEL or h % _PANEL:
+        pooled = jnp.concatenate([pooled[:, :c], pooled[:, tables[0].shape[1] :][:, :h]], 1)
+    return pooled.astype(values.dtype)
+
+
+@functools.partial(jax.checkpoint, static_argnums=0)  # the backward pass computes the edges again
+def _in_jax(slope: float, *inputs: Array) -> Array:
+    values, scores, edges, cues, kernel, bias, weights, index = inputs
+    present, dtype = jax.lax.cummin(index, 1)[..., None] >= 0, values.dtype
+    x, score, edges, cues = (jnp.where(present, a, 0) for a in (values[index], scores[index], edges, cues))
+    g = edges @ kernel.astype(edges.dtype) + bias
+    g = jnp.where(g > 0, g, slope * g).astype(dtype)
+    score += jnp.concatenate([g, cues.astype(dtype)], -1) @ weights.astype(dtype)
+    shares = jax.nn.softmax(jnp.where(present, score.astype(jnp.float32), -1e30), 1)
+    return jnp.where(present[:, 0], (shares * jnp.concatenate([x, g], -1)).sum(1), 0).astype(dtype)
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _on_host(slope: float, *inputs: Array) -> Array:
+    from jaxpc.ops import host_attention  # accelerators never wait for Numba's import
+
+    pooled = jax.ShapeDtypeStruct((len(inputs[-1]), inputs[1].shape[1]), jnp.float32)
+    return fill_on_host(functools.partial(host_attention.pool, slope), [pooled], *inputs)[0]
+
+
+def _forward(slope: float, *primals: Any) -> tuple[Array, Any]:
+    inputs = [primal.value for primal in primals]
+    return _on_host(slope, *inputs), (inputs, () if primals[2].perturbed else None)
+
+
+def _backward(slope: float, saved: Any, d_pooled: Array) -> tuple[Array | None, ...]:
+    from jaxpc.ops import host_attention
+
+    inputs, edges_vary = saved[0], saved[1] is not None  # plain geometry needs no gradient
+    shapes = [x.shape for x in inputs[:-1]]
+    shapes[2] = shapes[2] if edges_vary else (0, 0, 0)
+    outputs = [jax.ShapeDtypeStruct(shape, jnp.float32) for shape in shapes]
+    found = fill_on_host(functools.partial(host_attention.differentiate, slope), outputs, *inputs, d_pooled)
+    return *found[:2], found[2] if edges_vary else None, *found[3:], None
+
+
+_on_host.defvjp(_forward, _backward, symbolic_zeros=True)
