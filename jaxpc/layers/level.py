@@ -47,11 +47,15 @@ class Level(NamedTuple):
 
     def copy_nearest(self, coarse: "Level", features: Array) -> Array:
         """The same, from each point's one nearest."""
+        return gather(features, self.nearest_in(coarse))
+
+    def nearest_in(self, coarse: "Level") -> Array:
+        """The index [B, N] of each point's nearest in a coarser level."""
 
         def one(points: Array, queries: Array, count: Array, query_count: Array) -> Array:
             return ops.knn(points, 1, count=count, queries=queries, query_count=query_count).index[:, 0]
 
-        return gather(features, jax.vmap(one)(coarse.xyz, self.xyz, coarse.size, self.size))
+        return jax.vmap(one)(coarse.xyz, self.xyz, coarse.size, self.size)
 
 
 def length(offset: Array) -> Array:

@@ -1,6 +1,7 @@
-"""GA-Attention against the PyTorch yardstick, with the same weights."""
+"""GA-Attention and RandLA-Net against their PyTorch yardsticks, with the same weights."""
 
 import contextlib
+import re
 import runpy
 
 import jax
@@ -9,7 +10,7 @@ import optax
 import pytest
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from jaxpc import Block, models, ops
+from jaxpc import Block, models, ops, runtime
 
 pytestmark = pytest.mark.real_data
 
@@ -74,3 +75,84 @@ def test_logits_gradients_and_statistics_match(shared, form):
     assert found.keys() == wanted.keys()
     error = optax.tree.norm({name: found[name] - wanted[name] for name in wanted})
     assert error < 1e-3 * optax.tree.norm(wanted)
+
+
+OPEN3D_LAYERS = {
+    r"^stem\.norm": "bn0",
+    r"^stem": "fc0",
+    r"^encoder_": "encoder.",
+    r"first\.encoder": "lse1.mlp",
+    r"second\.encoder": "lse2.mlp",
+    r"first": "pool1",
+    r"second": "pool2",
+    r"\.out": ".mlp",
+    r"score$": "score_fn.0.weight",
+    r"score_bias": "score_fn.0.bias",
+    r"narrow": "mlp1",
+    r"widen": "mlp2",
+    r"^decoder\.bottleneck": "mlp",
+    r"up_(\d)": lambda found: str(4 - int(found[1])),
+    r"^hidden_": "fc1.",
+    r"^head": "fc1.3",
+    r"(?<!fc0|bn0|n\.0|orm)\.(kernel|bias)": r".conv.\1",
+    r"\.norm": ".batch_norm",
+    r"kernel|scale": "weight",
+    r"mean|var": r"running_\g<0>",
+}
+
+
+def from_open3d(path, tensors):
+    name = ".".join(path[1:])
+    for ours, theirs in OPEN3D_LAYERS.items():
+        name = re.sub(ours, theirs, name)
+    value = tensors[name].numpy().squeeze().copy()
+    if name.endswith("lse1.mlp.conv.weight"):
+        value = value[:, [4, 5, 6, 7, 8, 9, 1, 2, 3, 0]]  # theirs: distance, offset, p_i, p_j
+    return value if name.startswith("decoder") else value.T  # its decoder's convolutions are transposed
+
+
+def test_randla_net_matches_open3d(shared, monkeypatch):
+    import torch
+
+    monkeypatch.syspath_prepend(shared / "yardsticks")
+    monkeypatch.setattr("sys.dont_write_bytecode", True)
+    yardstick = runpy.run_path(str(shared / "yardsticks" / "open3d_randlanet.py"))
+    torch.manual_seed(1)
+    sizes = {
+        "num_layers": 5,
+        "dim_output": [16, 64, 128, 256, 512],
+        "sub_sampling_ratio": yardstick["RATIOS"],
+    }
+    oracle = yardstick["RandLANet"](num_classes=8, in_channels=6, **sizes)
+    oracle.device, oracle.fc1[2].p = "cpu", 0
+    for name, value in oracle.state_dict().items():
+        if ("norm" in name or "bn0" in name) and value.is_floating_point():
+            value += torch.rand_like(value) * 0.4 - 0.2
+        elif value.ndim > 1:
+            value *= 2  # or without batch statistics, little of the deep levels would reach the logits
+    xyz = yardstick["street_blocks"](2, 4096)
+    inputs = yardstick["inputs"](xyz)
+    block = Block(xyz.numpy(), inputs["features"].numpy(), np.array([4096, 4096]))
+
+    network = models.build("randla_net_open3d", 8, {"dropout": 0})
+    paths = flatten_dict(models.variable_shapes(network, 6))
+    settled = np.float32(1e6)  # batches so far, after which the running statistics move at their usual rate
+    variables = unflatten_dict(
+        {path: settled if path[-1] == "batches" else from_open3d(path, oracle.state_dict()) for path in paths}
+    )
+    assert models.parameter_count(variables) == sum(p.numel() for p in oracle.parameters())
+
+    def both(variables, block):
+        return network.apply(variables, block), network.apply(variables, block, True, mutable=["batch_stats"])
+
+    with jax.default_matmul_precision("highest"):
+        inferred, (logits, changed) = jax.jit(both, compiler_options=runtime.compiler_options())(
+            variables, block
+        )
+    with torch.no_grad():
+        for ours, theirs in [(inferred, oracle.eval()(inputs)), (logits, oracle.train()(inputs))]:
+            print(np.abs(ours - theirs.numpy()).max(), theirs.abs().max())
+            np.testing.assert_allclose(ours, theirs, atol=1e-4 * float(theirs.abs().max()))
+    for path, value in flatten_dict(changed).items():
+        if path[-1] != "batches":
+            np.testing.assert_allclose(value, from_open3d(path, oracle.state_dict()), rtol=1e-4, atol=1e-5)
