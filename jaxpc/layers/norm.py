@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxpc.layers.linear import Dense, initial_kernel
+from jaxpc.ops.moments import moments as moments_of
 from jaxpc.runtime import sum_over_devices
 
 Moments = tuple[Array, Array, Array]  # mean, variance and the number of samples
@@ -81,14 +82,26 @@ class FoldedDenseNorm(nn.Module):
         bias = self.param("bias", nn.initializers.zeros, (self.width,))
 
         def moments() -> Moments:
-            mean, centred, count = _centre(x, real)
-            covariance = sum_over_devices(jnp.matmul(centred.T, centred, precision="highest"))
+            mean, covariance, count = _covariance(x, real)
             spread = jnp.einsum("ic,ij,jc->c", kernel, covariance, kernel, precision="highest")
             output_mean = jnp.matmul(mean, kernel, precision="highest") + bias
             return output_mean, jnp.maximum(spread, 0) / jnp.maximum(count, 1), count
 
         scale, shift = BatchNorm(self.update, self.epsilon, name="norm").affine(self.width, moments, train)
         return kernel * scale, bias * scale + shift
+
+
+def _covariance(x: Array, real: Array) -> tuple[Array, Array, Array]:
+    """The mean of the real rows, the summed products of their deviations from it, and their number."""
+    own_mean, products = moments_of(x.reshape(-1, x.shape[-1]), real.reshape(-1))
+    own_count = real.sum(dtype=jnp.float32)
+    totals = sum_over_devices(jnp.append(own_mean * own_count, own_count))
+    mean = totals[:-1] / jnp.maximum(totals[-1], 1)
+    return (
+        mean,
+        sum_over_devices(products + own_count * jnp.outer(own_mean - mean, own_mean - mean)),
+        totals[-1],
+    )
 
 
 def _centre(x: Array, real: Array) -> tuple[Array, Array, Array]:

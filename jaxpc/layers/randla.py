@@ -112,7 +112,7 @@ class ResidualBlock(nn.Module):
 
 def encode(blocks: Sequence[nn.Module], pyramid: Pyramid, x: Array, train: bool) -> list[Array]:
     """One tensor for each level: the first block's output, then what is pooled after every block."""
-    skips = []
+    skips: list[Array] = []
     for depth, block in enumerate(blocks):
         y = block(pyramid.levels[depth], x, train)
         x = pyramid.down(depth, y)

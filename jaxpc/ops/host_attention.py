@@ -20,6 +20,7 @@ from jaxpc.ops.host_panels import (
     inlined,
     lanes,
     new_panels,
+    prefetch,
     put_rows,
     scatter_rows,
     take_rows,
@@ -73,7 +74,7 @@ def _pool(out: np.ndarray, inputs: Inputs) -> None:
     step = max(_TILE_ROWS // k, 1)
     tile = _new_tile(inputs, step * k)
     for start in range(0, len(order), step):
-        _pool_tile(out, inputs, tile, order[start : start + step])
+        _pool_tile(out, inputs, tile, order[start : start + step], order[start + step : start + 2 * step])
 
 
 @njit(cache=True, nogil=True)
@@ -87,7 +88,8 @@ def _differentiate(
     fill_rows(d_tile.weights, 0, len(inputs.weights), 0.0)
     transposed = to_panels(kernel_t), to_panels(weights_t)
     for start in range(0, len(order), step):
-        _differentiate_tile(gradients, inputs, tile, d_tile, transposed, d_out, order[start : start + step])
+        points, coming = order[start : start + step], order[start + step : start + 2 * step]
+        _differentiate_tile(gradients, inputs, tile, d_tile, transposed, d_out, points, coming)
     take_rows(gradients[4], d_tile.kernel, 0)
     take_rows(gradients[6], d_tile.weights, 0)
 
@@ -150,6 +152,16 @@ def _fill(tile: Tile, inputs: Inputs, points: np.ndarray) -> None:
 
 
 @inlined
+def _prefetch(inputs: Inputs, point: int, values: np.ndarray, scores: np.ndarray, own: np.ndarray) -> None:
+    """Ask for what a point of the next tile needs. Spread over this tile's work, that hides the wait."""
+    prefetch(own[point])
+    prefetch(inputs.edges[point])
+    for other in inputs.neighbours[point]:
+        prefetch(values[other])
+        prefetch(scores[other])
+
+
+@inlined
 def _to_odds(scores: np.ndarray, rows: int, k: int) -> None:
     """Turn a panel of `scores` into odds against each point's best."""
     for first in range(0, rows, k):
@@ -173,11 +185,13 @@ def _weigh(odds: np.ndarray, values: np.ndarray, first: int, k: int) -> tuple[An
 
 
 @inlined
-def _pool_tile(out: np.ndarray, inputs: Inputs, tile: Tile, points: np.ndarray) -> None:
+def _pool_tile(out: np.ndarray, inputs: Inputs, tile: Tile, points: np.ndarray, coming: np.ndarray) -> None:
     k = inputs.neighbours.shape[1]
     _fill(tile, inputs, points)
     for panel in range(len(tile.scores)):
         odds, values = tile.scores[panel], tile.values[panel]
+        for slot in range(panel, len(coming), len(tile.scores)):
+            _prefetch(inputs, coming[slot], inputs.values, inputs.scores, out)
         _to_odds(odds, len(points) * k, k)
         for slot, point in enumerate(points):
             store(out[point], panel, _weigh(odds, values, slot * k, k)[1])
@@ -192,6 +206,7 @@ def _differentiate_tile(
     transposed: tuple,
     d_out: np.ndarray,
     points: np.ndarray,
+    coming: np.ndarray,
 ) -> None:
     d_values, d_scores, d_edges, d_cues, _, d_bias, _ = gradients
     k, first, last = inputs.neighbours.shape[1], inputs.values.shape[1] // WIDTH, len(tile.scores)
@@ -199,6 +214,9 @@ def _differentiate_tile(
     _fill(tile, inputs, points)
     for panel in range(last):
         odds, values, d_value = tile.scores[panel], tile.values[panel], d_tile.values[panel]
+        for slot in range(panel, len(coming), last):
+            _prefetch(inputs, coming[slot], inputs.values, inputs.scores, d_out)
+            _prefetch(inputs, coming[slot], d_values, d_scores, d_out)
         _to_odds(odds, rows, k)
         for slot, point in enumerate(points):
             total, pooled = _weigh(odds, values, slot * k, k)

@@ -150,6 +150,22 @@ _add_blocks, _add_transposed_blocks = _block_product(False), _block_product(True
 
 
 @intrinsic
+def prefetch(_typing: Any, array: Any) -> tuple:
+    """Start a contiguous float32 `array` on its way into the second cache."""
+
+    def emit(context: Any, builder: ir.IRBuilder, _signature: Any, values: list[ir.Value]) -> None:
+        found, word = context.make_array(array)(context, builder, values[0]), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        size = found.nitems
+        with cgutils.for_range_slice(builder, size.type(0), size, size.type(16)) as (at, _):  # a cache line
+            line = builder.bitcast(builder.gep(found.data, [at]), cgutils.voidptr_t)
+            builder.call(hint, [line, word(0), word(2), word(1)])
+
+    return types.void(array), emit
+
+
+@intrinsic
 def lanes(_typing: Any, value: Any) -> tuple:
     """`value` in every lane."""
     return _LANES(types.float32), lambda _context, builder, _signature, values: broadcast(builder, values[0])
