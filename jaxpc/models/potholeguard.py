@@ -4,6 +4,7 @@ The paper does not determine the network. docs/models.md says what we chose.
 """
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -28,7 +29,9 @@ from jaxpc.models.scf_net import SCFBlock, offsets
 
 def greatest(x: Array, real: Array) -> Array:
     """The maximum of `x` [..., M, C] over its `real` [..., M] rows, which lead; zero if there are none."""
-    return jnp.where(real[..., :1], jnp.where(real[..., None], x, -jnp.inf).max(-2), 0)
+    # The gradient looks for values equal to the maximum. Computed again, none might be, and it would be NaN.
+    x = jax.lax.optimization_barrier(jnp.where(real[..., None], x, -jnp.inf))
+    return jnp.where(real[..., :1], x.max(-2), 0)
 
 
 class Augmenter(nn.Module):
