@@ -149,9 +149,10 @@ def test_randla_net_matches_open3d(shared, monkeypatch):
         inferred, (logits, changed) = jax.jit(both, compiler_options=runtime.compiler_options())(
             variables, block
         )
+    oracle.double()  # so that its own rounding is no part of the difference
+    inputs |= {"features": inputs["features"].double(), "coords": [x.double() for x in inputs["coords"]]}
     with torch.no_grad():
         for ours, theirs in [(inferred, oracle.eval()(inputs)), (logits, oracle.train()(inputs))]:
-            print(np.abs(ours - theirs.numpy()).max(), theirs.abs().max())
             np.testing.assert_allclose(ours, theirs, atol=1e-4 * float(theirs.abs().max()))
     for path, value in flatten_dict(changed).items():
         if path[-1] != "batches":
