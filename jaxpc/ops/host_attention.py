@@ -29,6 +29,7 @@ from jaxpc.ops.host_panels import (
 )
 
 _TILE_ROWS = 64
+_NARROW = 16  # channels; for rows no wider, prefetching costs more than it saves
 _WALKED = 8  # neighbours of each point that are enough to order the points
 
 
@@ -156,9 +157,10 @@ def _prefetch(inputs: Inputs, point: int, values: np.ndarray, scores: np.ndarray
     """Ask for what a point of the next tile needs. Spread over this tile's work, that hides the wait."""
     prefetch(own[point])
     prefetch(inputs.edges[point])
-    for other in inputs.neighbours[point]:
-        prefetch(values[other])
-        prefetch(scores[other])
+    if scores.shape[1] > _NARROW:
+        for other in inputs.neighbours[point]:
+            prefetch(values[other])
+            prefetch(scores[other])
 
 
 @inlined
