@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -58,8 +59,9 @@ def leading() -> bool:
 
 
 def share(items: Sequence[T]) -> Sequence[T]:
-    """This process's stretch of `items`."""
-    return items[len(items) * rank() // size() : len(items) * (rank() + 1) // size()]
+    """This process's stretch of `items`. The leader's is empty only if all are."""
+    first, last = (math.ceil(len(items) * each / size()) for each in (rank(), rank() + 1))
+    return items[first:last]
 
 
 def gather(value: T) -> list[T]:

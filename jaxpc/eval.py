@@ -48,6 +48,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--predicted-field", metavar="NAME", help="the field that holds the predicted class")
     add("--classes", metavar="LIST", help="name and merge codes, leaving out the rest: pole=4,wire=7+13")
     cli.add_reading_flags(parser)
+    cli.add_cluster_flags(parser)
     cli.run(parser, _eval, argv)
 
 
@@ -63,7 +64,7 @@ def _eval(arguments: argparse.Namespace) -> None:
 
     from jaxpc import metrics
     from jaxpc.atomic import refuse_existing
-    from jaxpc.console import say
+    from jaxpc.console import is_muted, say
     from jaxpc.report.evaluation import keep_report
 
     if arguments.report:
@@ -71,6 +72,8 @@ def _eval(arguments: argparse.Namespace) -> None:
             raise UserError(f"--report {arguments.report}: the name must end in .html")
         refuse_existing(arguments.report, arguments.overwrite)
     evaluation = _score_model(arguments) if arguments.model else _compare(arguments)
+    if is_muted():  # another process of the job reports
+        return
     cli.show(arguments, evaluation.scores, f"{metrics.score_table(evaluation.scores)}\n{evaluation.caveat}")
     in_run = arguments.model and (arguments.model / RUN_FILE).exists()
     say(f"Report: {keep_report(evaluation, arguments.report, arguments.model if in_run else Path('runs'))}")

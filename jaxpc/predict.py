@@ -38,6 +38,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--output-field", metavar="NAME", help="write labels here, not to `classification`")
     add("--scratch", type=Path, metavar="DIR", help="for temporary files (default: beside the output)")
     cli.add_reading_flags(parser)
+    cli.add_cluster_flags(parser)
     cli.run(parser, _predict, argv)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxpc import io, metrics
+from jaxpc import cluster, io, metrics
 from jaxpc.config import Benchmark, PointClass, Region
 from jaxpc.console import say
 from jaxpc.data.files import expand, read_options, split_files
@@ -75,8 +75,10 @@ def evaluate(
             raise UserError(
                 f"{sources[0].path}: there is nothing to score, as no point has one of the model's classes"
             )
-        confusion, sample = _compare(model, intake.thinned(range(len(parts)), classes), regions)
-    scores = metrics.scores(confusion, card.names)
+        confusion, sample = _compare(
+            model, intake.thinned(cluster.share(range(len(parts))), classes), regions
+        )
+    scores = metrics.scores(np.sum(cluster.gather(confusion.tolist()), 0), card.names)
     facts = {"network": card.network, "files": listed(list(parts))}
     seen = card.has_seen([each.fingerprint for each in intake.summaries], [bool(part) for part in regions])
     return Evaluation({**scores, "trained_on": seen}, facts, sample)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxpc import io
+from jaxpc import cluster, io
 from jaxpc.atomic import refuse_existing, remove_partials
 from jaxpc.console import progress
 from jaxpc.data.prefetch import map_ahead
@@ -28,10 +28,25 @@ def label_files(
     overwrite: bool = False,
     scratch: Path | None = None,
 ) -> Outcome:
-    """Label every input. One that fails is listed in the outcome and does not stop the rest."""
+    """Label every input. One that fails is listed in the outcome and does not stop the rest.
+
+    Each process of a job takes a stretch of the inputs, and all get the whole outcome.
+    """
     if scratch and not scratch.is_dir():
         raise UserError(f"--scratch {scratch}: no such folder")
-    outcome = Outcome()
+    outcome = _label_share(model, outputs, reading, writing, overwrite, scratch)
+    return Outcome.joined(cluster.gather(dataclasses.asdict(outcome)))
+
+
+def _label_share(
+    model: Model,
+    outputs: Outputs,
+    reading: io.ReadOptions,
+    writing: io.LabelOptions,
+    overwrite: bool,
+    scratch: Path | None,
+) -> Outcome:
+    outcome, share = Outcome(), set(cluster.share(list(outputs.files)))
     features = model.card.inputs.features
     journal = Journal(outputs, repr((model.digest, reading, dataclasses.astuple(writing))))
 
@@ -40,6 +55,8 @@ def label_files(
     for path, output in outputs.files.items():
         with outcome.noting_failure(path):
             sources[path] = open_with(path, reading, features)
+            if path not in share:
+                continue
             if not overwrite and journal.is_current(path):
                 outcome.skipped.append(str(output))
                 continue
@@ -74,7 +91,7 @@ def label_files(
         if not wanted:
             return outcome
         folder.mkdir(parents=True, exist_ok=True)
-        remove_partials(outputs.files.values())
+        remove_partials(outputs.files[path] for path in share)
         with progress("files", len(wanted), "files", shown=len(wanted) > 1) as bar:
             for _ in map_ahead(write, labelled(intake, wanted), threads=1):
                 bar.update()

@@ -1,10 +1,11 @@
 """Label files with a classifier: each object of an HDF5 set, or a point file as one object."""
 
+import dataclasses
 from pathlib import Path
 
 import numpy as np
 
-from jaxpc import io
+from jaxpc import cluster, io
 from jaxpc.atomic import refuse_existing
 from jaxpc.errors import UserError
 from jaxpc.inference.classifier import Classifier
@@ -18,7 +19,7 @@ def label_objects(
     model: Classifier, outputs: Outputs, reading: io.ReadOptions, writing: io.LabelOptions, overwrite: bool
 ) -> Outcome:
     outcome = Outcome()
-    for path, output in outputs.files.items():
+    for path, output in cluster.share(list(outputs.files.items())):
         with outcome.noting_failure(path):
             refuse_existing(output, overwrite)
             if path.suffix.lower() in OBJECT_SUFFIXES:
@@ -28,7 +29,7 @@ def label_objects(
             outcome.written.append(str(output))
             outcome.points += points
             outcome.replaced += replaced
-    return outcome
+    return Outcome.joined(cluster.gather(dataclasses.asdict(outcome)))
 
 
 def _label_set(model: Classifier, path: Path, output: Path, writing: io.LabelOptions) -> tuple[int, int]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jaxpc import io
 from jaxpc.data.files import expand
@@ -27,6 +27,18 @@ class Outcome:
     failed: dict[str, str] = field(default_factory=dict)
     points: int = 0
     replaced: int = 0  # existing labels that changed
+
+    @classmethod
+    def joined(cls, parts: Sequence[dict[str, Any]]) -> "Outcome":
+        """From the fields of several outcomes."""
+        whole = cls()
+        for part in (cls(**fields) for fields in parts):
+            whole.written += part.written
+            whole.skipped += part.skipped
+            whole.failed |= part.failed
+            whole.points += part.points
+            whole.replaced += part.replaced
+        return whole
 
     @contextmanager
     def noting_failure(self, path: Path) -> Iterator[None]:
