@@ -182,10 +182,9 @@ def _read_item(checkpoint: Path, name: str, like: Any = None) -> Any:
 
 
 def _digest(tree: Any) -> str:
-    digest = hashlib.sha256()
-    for leaf in jax.tree.leaves(tree):
-        digest.update(np.asarray(leaf).tobytes())
-    return digest.hexdigest()
+    """Of the arrays in any order, as Orbax restores named tuples as dicts unless it is given their shape."""
+    leaves = sorted(hashlib.sha256(np.asarray(leaf).tobytes()).digest() for leaf in jax.tree.leaves(tree))
+    return hashlib.sha256(b"".join(leaves)).hexdigest()
 
 
 def _shareable(benchmark: Benchmark) -> Benchmark:

@@ -1,62 +1,56 @@
 """Batches made ahead of their use, on a thread or in worker processes."""
 
 import multiprocessing
-import os
 import signal
-import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
+from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
-import grain
-
-from jaxpc import process
 from jaxpc.errors import UserError
 
 T = TypeVar("T")
-_worker: dict[str, Any] = {}
 
 
 @contextmanager
 def batches(sampler: Callable[[int], T], steps: range, workers: int = 0) -> Iterator[Iterator[T]]:
     """What `sampler` makes of each step, in order. With no `workers`, one thread of this process calls it."""
+    import grain  # slow to import, and workers do without
+
+    make, context = sampler, multiprocessing.get_context("spawn")  # JAX's threads do not survive a fork
+    # A pipe each: a pool's shared queue hangs for ever if a worker dies while writing to it.
+    pipes = [context.Pipe(duplex=False) for _ in range(workers)]
+    if workers:
+
+        def make(step: int) -> T:
+            try:
+                return pipes[(step - steps.start) % workers][0].recv()
+            except (EOFError, OSError):
+                raise UserError(
+                    "a loader worker died, perhaps for lack of memory; try fewer --workers"
+                ) from None
+
     with ExitStack() as stack:
-        make = sampler
-        if workers:
-            context = multiprocessing.get_context("spawn")  # JAX's threads do not survive a fork
-            pool = ProcessPoolExecutor(workers, context, _start_worker, (sampler,))
-            stack.callback(pool.shutdown, cancel_futures=True)
-
-            def make(step: int) -> T:
-                try:
-                    return pool.submit(_make, step).result()
-                except BrokenProcessPool:
-                    if process.interrupted():  # a scheduler signals the workers too; the run is about to save
-                        return sampler(step)
-                    raise UserError(
-                        "a loader worker died, perhaps for lack of memory; try fewer --workers"
-                    ) from None
-
-        options = grain.ReadOptions(num_threads=max(workers, 1), prefetch_buffer_size=2 * max(workers, 1))
-        iterator = iter(grain.MapDataset.range(steps.start, steps.stop).map(make).to_iter_dataset(options))
-        stack.callback(iterator.close)
+        options = grain.ReadOptions(num_threads=1, prefetch_buffer_size=2)
+        dataset = grain.MapDataset.range(steps.start, steps.stop).map(make).to_iter_dataset(options)
+        iterator = stack.enter_context(closing(iter(dataset)))
+        for number, (_, sender) in enumerate(pipes):
+            worker = context.Process(
+                target=_work, args=(sampler, steps[number::workers], sender), daemon=True
+            )
+            with sender:
+                worker.start()
+            stack.callback(worker.join)
+            stack.callback(worker.kill)
         yield iterator
 
 
-def _start_worker(sampler: Callable[[int], Any]) -> None:
-    _worker["sampler"] = sampler
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-
-
-def _exit_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    parent.join()
-    os._exit(1)
-
-
-def _make(step: int) -> Any:
-    return _worker["sampler"](step)
+def _work(sampler: Callable[[int], Any], steps: range, sender: Connection) -> None:
+    for number in (
+        signal.SIGINT,
+        signal.SIGTERM,
+    ):  # sent to the whole job, which needs batches until it has saved
+        signal.signal(number, signal.SIG_IGN)
+    with suppress(BrokenPipeError):  # the trainer is gone
+        for step in steps:
+            sender.send(sampler(step))

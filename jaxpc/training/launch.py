@@ -9,7 +9,7 @@ from typing import Any
 from jaxpc import checkpoints, cluster, metrics, models, runtime
 from jaxpc.checkpoints import RunRecord
 from jaxpc.config import Config
-from jaxpc.config_files import load_config
+from jaxpc.config_files import load_config, parse
 from jaxpc.console import aligned, say
 from jaxpc.data.objects import holds_objects, split_objects
 from jaxpc.errors import UserError
@@ -57,7 +57,7 @@ def train(
     run = workdir or _default_workdir(request, given, data, start_card)
     if request.init_from and run.resolve() == request.init_from.resolve():
         raise UserError(f"{run} is the model to start from; choose another --workdir")
-    identity = _identity(request, given, data)
+    identity = _identity(request, given)
     if data.is_file():
         data = data.parent
 
@@ -90,7 +90,7 @@ def train(
                 FORMAT_VERSION, identity, str(data.resolve()), digest, config, steps, interval, card, ()
             )
             write = folder.begin
-        record = _with_versions(record)
+        record = dataclasses.replace(_with_versions(record), data=str(data.resolve()))
         cluster.gather(None)  # all have read the folder as it was
         if cluster.leading():
             write(run, record)
@@ -124,8 +124,12 @@ def _with_versions(record: RunRecord) -> RunRecord:
 
 
 def _run_to_resume(run: Path, identity: dict[str, Any]) -> RunRecord | None:
-    record = checkpoints.read_run(run)
-    if record and (clash := [name for name in identity if record.request.get(name) != identity[name]]):
+    if (record := checkpoints.read_run(run)) is None:
+        return None
+    stored = dict(record.request)
+    if stored["config"]:  # with the defaults of any fields that came later
+        stored["config"] = _as_json(dataclasses.asdict(parse(Config, stored["config"], run)))
+    if clash := [name for name in identity if stored.get(name) != identity[name]]:
         raise UserError(
             f"{run} was started with another --{clash[0].replace('_', '-')}. Repeat its command to resume "
             "it, choose another --workdir, or pass --overwrite to start again"
@@ -186,13 +190,17 @@ def _report(run: Path, data: Path, facts: dict[str, str]) -> dict[str, Any]:
     return scores
 
 
-def _identity(request: Request, given: Config | None, data: Path) -> dict[str, Any]:
-    """The request as JSON, the same from any directory. A config counts by what it says."""
+def _identity(request: Request, given: Config | None) -> dict[str, Any]:
+    """The request as JSON, the same from any directory. A config and the data count by their contents."""
     tree = dataclasses.asdict(request)
-    del tree["config"]  # goes last: any other argument that differs says more
+    del tree["data"], tree["config"]  # the config goes last: any other argument that differs says more
     tree["seed"] = given.seed if given else request.seed or 0
-    tree["data"], tree["init_from"] = data.resolve(), request.init_from and request.init_from.resolve()
-    return json.loads(json.dumps({**tree, "config": given and dataclasses.asdict(given)}, default=str))
+    tree["init_from"] = request.init_from and request.init_from.resolve()
+    return _as_json({**tree, "config": given and dataclasses.asdict(given)})
+
+
+def _as_json(tree: Any) -> Any:
+    return json.loads(json.dumps(tree, default=str))
 
 
 def _default_workdir(request: Request, given: Config | None, data: Path, start: ModelCard | None) -> Path:

@@ -43,7 +43,10 @@ def together(*words):
 
 
 def finish(process, code=0):
-    out, messages = process.communicate(timeout=300)
+    try:
+        out, messages = process.communicate(timeout=300)
+    finally:
+        process.kill()
     assert process.returncode == code, messages
     assert "Traceback" not in messages, messages
     return out, messages
