@@ -12,7 +12,7 @@ from jaxpc.ops.cloud import Cloud
 from jaxpc.ops.device_scan import scan
 from jaxpc.ops.forms import varying_like
 
-LARGEST_SCAN = 16_384
+LARGEST_SCAN = 2_560  # so that no size costs a query over 3,000 distances
 REPAIRS_AT_ONCE = 256
 _QUERIES_AT_ONCE = 2**18  # bounds the memory for candidates
 
@@ -24,12 +24,12 @@ def nearest(cloud: Cloud, k: int, asking: Cloud | None) -> jax.Array:
     if len(cloud.points) <= max(LARGEST_SCAN, 64 * k):
         index = _in_chunks(lambda chunk: scan(points, chunk, k).number.T, queries)
     else:
-        index, doubtful = search_tree(points, k, None if asking is None else queries)
+        index, doubtful = _search_tree(points, k, None if asking is None else queries)
         index = _repair(index, doubtful & real, points, queries)
     return jnp.where(real[:, None] & (jnp.arange(k) < cloud.count), index, -1)
 
 
-def search_tree(points: jax.Array, k: int, queries: jax.Array | None) -> tuple[jax.Array, jax.Array]:
+def _search_tree(points: jax.Array, k: int, queries: jax.Array | None) -> tuple[jax.Array, jax.Array]:
     """`device_tree.search` for `queries` [3,M], or for `points` [3,N] themselves."""
     tree = device_tree.build(points, k)
     # In tree order, neighbouring threads read the same leaves.

@@ -4,7 +4,8 @@ Coordinates are [3,...] and queries lie along the last axis, so that an accelera
 a thread. An absent point is at infinity.
 """
 
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import jax
@@ -12,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-LARGEST_NETWORK = 16  # a longer list than this is sorted instead
+_LAST = 2**31 - 1  # as a distance's bits and as a number, it comes after every candidate
 
 
 class Key(NamedTuple):
@@ -27,9 +28,6 @@ class Key(NamedTuple):
 
     def last(self) -> "Key":
         return Key(self.distance[-1], self.number[-1])
-
-
-_NOBODY = Key(np.float32(np.inf), np.int32(2**31 - 1))  # type: ignore[arg-type]
 
 
 def squared_length(offsets: Iterable[jax.Array]) -> jax.Array:
@@ -51,37 +49,22 @@ def children(parents: jax.Array, fan: int) -> jax.Array:
 def smallest(distance: jax.Array, number: jax.Array, k: int) -> Key:
     """The first k [k,M] of each query's candidates [C,M], in order.
 
-    This is a single reduction whose state is a sorted list, so the list stays in registers and each
-    candidate is read once.
+    They lie in the k groups whose own first come first, so two short sorts do the work of a long one.
     """
-    width, queries = max(k, 4), distance.shape[1]
-    rows = max(2, -(-len(distance) // width))  # XLA would pass a single row through unsorted
-    padding = (0, rows * width - len(distance)), (0, 0)
-    distance = jnp.pad(distance, padding, constant_values=_NOBODY.distance)
-    number = jnp.pad(number, padding, constant_values=_NOBODY.number)
-    # Without the barriers, XLA fuses the sorting network with its neighbours and compiles for minutes.
-    keys = lax.optimization_barrier((distance, jnp.broadcast_to(number, distance.shape)))
-    if k > LARGEST_NETWORK:
-        return Key(*(part[:k] for part in lax.sort(keys, dimension=0, num_keys=2)))
-    lists = list(map(Key, *(part.reshape(width, rows, queries) for part in keys)))
-    best = lax.optimization_barrier(lax.reduce(lists, [_NOBODY] * width, _smaller_half, (0,)))
-    return Key(*map(jnp.stack, zip(*best[:k], strict=True)))
-
-
-def _smaller_half(left: list[Key], right: list[Key]) -> list[Key]:
-    keys = left + right
-    for i, j in _sorting_network(len(keys)):
-        a, b = keys[i], keys[j]
-        ordered = [a.before(b)] * 2
-        keys[i], keys[j] = Key(*map(lax.select, ordered, a, b)), Key(*map(lax.select, ordered, b, a))
-    return keys[: len(left)]
-
-
-def _sorting_network(size: int) -> Iterator[tuple[int, int]]:
-    """The pairs that Batcher's odd-even merge sort compares."""
-    for stage in range((size - 1).bit_length()):
-        run = 2**stage  # sorted runs of this length are merged in twos
-        for gap in (run >> shift for shift in range(stage + 1)):
-            for i in range(size - gap):
-                if i // (2 * run) == (i + gap) // (2 * run) and i // gap % 2 == (gap < run):
-                    yield i, i + gap
+    fan = max(math.isqrt(len(distance) // k), 1)
+    groups = max(k, -(-len(distance) // fan))
+    # Distances are not negative, so their bits are in the same order, and are quicker to compare.
+    keys = distance.view(jnp.int32), jnp.broadcast_to(number, distance.shape)
+    padding = (0, 0), (0, fan * groups - len(distance))
+    bits, number = (jnp.pad(part.T, padding, constant_values=_LAST).reshape(-1, fan, groups) for part in keys)
+    if fan > 1:
+        bits, number = lax.optimization_barrier((bits, number))  # or each use computes them again
+        least = bits.min(1)
+        first = jnp.where(bits == least[:, None], number, _LAST).min(1)
+        places = lax.broadcasted_iota(jnp.int32, least.shape, 1)
+        best = lax.sort((least, first, places), num_keys=2, is_stable=False)[2][:, None, :k]
+        bits, number = (
+            jnp.take_along_axis(part, best, 2, mode="promise_in_bounds") for part in (bits, number)
+        )
+    bits, number = lax.sort((lax.collapse(bits, 1), lax.collapse(number, 1)), num_keys=2, is_stable=False)
+    return Key(bits[:, :k].T.view(jnp.float32), number[:, :k].T)
