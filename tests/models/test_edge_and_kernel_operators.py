@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from jaxpc import Block, models, ops
+from jaxpc.errors import UserError
 from jaxpc.layers.kernel_points import KernelConv, Support
 from jaxpc.layers.pyramid import Points, farthest_levels
 from jaxpc.layers.signals import SIGNALS, Signals
@@ -251,3 +252,17 @@ def test_overflow_is_reported(name, tight, spreads, lost):
         lambda block: Signals.of(network.apply(variables, block, mutable=[SIGNALS])[1]).overflow
     )
     assert [overflow(Block(XYZ[:1] * spread, X[:1], COUNT[:1])) for spread in spreads] == [0, lost]
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "message"),
+    [
+        ("kpconv", {"shares": (0.5,)}, "4 `shares`"),
+        ("point_transformer", {"depths": (1,)}, "as many `depths`"),
+        ("point_transformer", {"widths": (8, 8, 8, 8, 12)}, "multiples of 8"),
+        ("stratified_transformer", {"head_width": 7}, "multiple of `head_width`"),
+    ],
+)
+def test_settings_that_disagree_are_refused(name, settings, message):
+    with pytest.raises(UserError, match=message):
+        models.variable_shapes(models.build(name, 5, settings), 3)

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 from jaxpc.ops.cells import grid_pool, windows
+from jaxpc.ops.feature_knn import feature_knn
 from tests.ops.clouds import cloud
 
 KINDS = ["lattice", "ties", "duplicates", "one_point", "line"]
@@ -51,3 +52,15 @@ def test_a_barycentre_shares_its_gradient_among_its_points():
     points = np.float32([[[0.25] * 3, [5, 5, 5], [0.5] * 3, [np.nan] * 3]])
     gradient = jax.jit(jax.vmap(jax.grad(lambda p: grid_pool(p, 1.0, 2, count=3).points.sum())))(points)
     np.testing.assert_array_equal(gradient[0, :, 0], [0.5, 1, 0.5, 0])
+
+
+def test_cells_and_feature_knn_under_shard_map():
+    def search(points):
+        return windows(points, 2.0, queries=points[:9]), grid_pool(points, 2.0, 9), feature_knn(points, 3)
+
+    clouds, spec = np.stack([cloud("lattice", 30, seed=seed) for seed in range(2)]), jax.P("clouds")
+    mesh = jax.sharding.Mesh(np.array(jax.devices("cpu")[:2]), ("clouds",))
+    shared = jax.jit(jax.shard_map(jax.vmap(search), mesh=mesh, in_specs=spec, out_specs=spec))(clouds)
+    jax.tree.map(
+        lambda both, one: np.testing.assert_allclose(np.asarray(both)[1], one), shared, search(clouds[1])
+    )
