@@ -18,7 +18,8 @@ from jaxpc.layers.signals import SIGNALS, Signals
 from jaxpc.runtime import BATCH_AXIS
 
 T = TypeVar("T")
-ACCELERATOR_POINTS = 2**17  # in a batch, on each device; a CPU core takes one block
+ACCELERATOR_POINTS = 2**17  # in a batch, on each device
+CPU_POINTS, CPU_BLOCKS = 2**13, 4  # the most in a batch, on each core: enough to hide the cost of a call
 
 
 class Answer(NamedTuple):
@@ -27,7 +28,8 @@ class Answer(NamedTuple):
 
 
 def default_batch(points: int) -> int:
-    return (1 if runtime.on_cpu() else max(ACCELERATOR_POINTS // points, 1)) * jax.local_device_count()
+    each = min(CPU_POINTS // points, CPU_BLOCKS) if runtime.on_cpu() else ACCELERATOR_POINTS // points
+    return max(each, 1) * jax.local_device_count()
 
 
 class OverflowWarner:

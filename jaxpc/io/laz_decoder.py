@@ -1,5 +1,6 @@
 """lazrs behind checks. It trusts what it reads, and on some damage it panics or kills the process."""
 
+import hashlib
 import pickle
 import struct
 import subprocess
@@ -57,11 +58,12 @@ class Decoder:
         # The oldest form decodes as one long chunk.
         self.vlr = struct.pack("<H", max(self.compressor, CHUNKED)) + vlr[2:]
         self._layout = layout
+        self._survived: set[bytes] = set()  # hashes of the trials that passed
 
     def decode(self, data: bytearray, chunks: list[Chunk], names: Sequence[str] | None) -> np.ndarray | None:
         """Raw records with the named fields (or all) filled in, or None if the data does not decode."""
         output = np.zeros(sum(points for points, _ in chunks) * self._layout.dtype.itemsize, np.uint8)
-        if not self._is_safe(data, chunks, len(output)):
+        if not self._is_safe(data, chunks):
             return None
         try:
             lazrs.decompress_points_with_chunk_table(data, self.vlr, output, chunks, self._selection(names))
@@ -76,22 +78,29 @@ class Decoder:
             layers |= known.get(name, lazrs.SELECTIVE_DECOMPRESS_ALL)
         return lazrs.DecompressionSelection(layers)
 
-    def _is_safe(self, data: bytearray, chunks: list[Chunk], output_size: int) -> bool:
-        """Data that could crash the decoder is tried in another process first."""
-        start, doubtful = 0, False
+    def _is_safe(self, data: bytearray, chunks: list[Chunk]) -> bool:
+        """Chunks that could crash the decoder are tried in another process first."""
+        start, doubtful, their_data = 0, [], bytearray()
         for points, size in chunks:
             coded = start + self._layout.dtype.itemsize  # a chunk opens with one raw point
             start += size
             if self.compressor == LAYERED and not self._layers_fit(memoryview(data)[coded:start], points):
                 return False
-            doubtful = doubtful or data.find(SATURATING, coded, start) >= 0
-        if not doubtful:
-            return True
-        job = pickle.dumps((data, self.vlr, output_size, chunks))
-        return (
-            subprocess.run([sys.executable, "-P", "-c", _TRIAL], input=job, capture_output=True).returncode
-            == 0
-        )
+            if data.find(SATURATING, coded, start) >= 0:
+                doubtful.append((points, size))
+                their_data += data[start - size : start]
+        return not doubtful or self._survives(their_data, doubtful)
+
+    def _survives(self, data: bytearray, chunks: list[Chunk]) -> bool:
+        size = sum(points for points, _ in chunks) * self._layout.dtype.itemsize
+        job = pickle.dumps((data, self.vlr, size, chunks))
+        if (digest := hashlib.sha256(job).digest()) not in self._survived:
+            if subprocess.run(
+                [sys.executable, "-P", "-c", _TRIAL], input=job, capture_output=True
+            ).returncode:
+                return False
+            self._survived.add(digest)
+        return True
 
     def _layers_fit(self, coded: memoryview, points: int) -> bool:
         """The point count and each layer's size come before the layers."""
