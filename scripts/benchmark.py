@@ -1,67 +1,95 @@
 """Measure jaxpc on this machine, checking results as it goes. Prints the tables of docs/performance.md."""
 
 import argparse
-import itertools
+import importlib
 import json
+import os
 import sys
-from collections.abc import Iterable
+import tempfile
+import time
 from pathlib import Path
 from typing import Any
 
+from benchmarks.inputs import Inputs
+from benchmarks.results import Goal, Row, table
+from benchmarks.settings import Settings
+
 from jaxpc.process import keep_freed_memory
 
-PARTS = ("surveys", "primitives", "networks")
+PARTS = {
+    "startup": "a second predict of 100,000 points, as a whole process",
+    "survey": "predict on a dense survey, beside a laspy copy",
+    "files": "predict on one file, small tiles and a sparse file; preparing a training store",
+    "stages": "each stage's share of predict, and Model.predict",
+    "loader": "training blocks on one core",
+    "peers": "GA-Attention and the model, beside the programs in --peers",
+    "primitives": "each search of jaxpc.ops, beside pykdtree",
+    "networks": "inference and training of each of --networks",
+}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    add = parser.add_argument
-    add("--only", nargs="+", choices=PARTS, default=PARTS)
-    add("--points", nargs="+", type=int, default=[100_000, 10_000_000], help="sizes of the surveys")
-    add("--model", type=Path, help="an export for simulated streets, to label the surveys with")
-    add("--scan", type=Path, help="a real LAS or LAZ file for the primitives")
-    add("--peer", type=Path, metavar="FILE.py", help="the PyTorch GA-Attention program")
-    add("--peer-python", default=sys.executable, help="a Python that has PyTorch")
-    add("--json", type=Path, metavar="FILE", help="also write the rows here")
-    arguments = parser.parse_args()
-
+    arguments = _parser().parse_args()
     keep_freed_memory()
-    results = {}
-    for part in sorted(arguments.only, key=PARTS.index):  # surveys first, while this process holds no GPU
-        results[part] = list(_rows(part, arguments))
-        print(f"\n## {part.capitalize()}\n\n{_table(results[part])}", flush=True)
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # other processes need the GPU too
     from jaxpc import runtime
 
-    print(f"\nOn {runtime.describe_devices()}.")
-    if arguments.json:
-        arguments.json.write_text(json.dumps({"device": runtime.describe_devices(), **results}, indent=2))
-
-
-def _rows(part: str, arguments: argparse.Namespace) -> Iterable[dict[str, Any]]:
-    if part == "surveys":
-        from benchmarks import surveys
-
-        return surveys.measure(arguments.points, arguments.model)
-    import jax
-    from benchmarks import networks, primitives
-
-    from jaxpc import runtime
-
-    jax.config.update("jax_enable_compilation_cache", False)  # compile times are part of the result
     runtime.start()
-    if part == "primitives":
-        return primitives.measure(scan=arguments.scan)
-    peer = networks.measure_peer(arguments.peer_python, arguments.peer) if arguments.peer else ()
-    return itertools.chain(networks.measure(), peer)
+    results: dict[str, Any] = {"device": runtime.describe_devices(), "goals": []}
+    print(f"On {results['device']}.")
+    with tempfile.TemporaryDirectory() as work:
+        inputs = Inputs(arguments.keep or Path(work), arguments.scans, arguments.model)
+        given = {name: value for name, value in vars(arguments).items() if name in Settings._fields}
+        settings = Settings(inputs, Path(work), **given)
+        for part in [part for part in PARTS if part in arguments.only]:
+            started, results[part] = time.perf_counter(), []
+            for row in importlib.import_module(f"benchmarks.{part}").measure(settings):
+                results["goals" if isinstance(row, Goal) else part].append(_noted(row))
+                if arguments.json:
+                    arguments.json.write_text(json.dumps(results, indent=2))
+            print(f"\n## {part.capitalize()}\n\n{table(results[part])}", flush=True)
+            print(f"{part} took {time.perf_counter() - started:.0f} s", file=sys.stderr)
+    if results["goals"]:
+        print(f"\n## Goals\n\n{table(results['goals'])}")
+    if wrong := [part for part in arguments.only if not all(row.get("correct", 1) for row in results[part])]:
+        sys.exit(f"Wrong results in: {', '.join(wrong)}")
 
 
-def _table(rows: list[dict[str, Any]]) -> str:
-    def cell(value: Any) -> str:
-        return "" if value is None else f"{round(value, 2):,}" if type(value) in (int, float) else str(value)
+def _noted(result: Row | Goal) -> Row:
+    row = result.row() if isinstance(result, Goal) else result
+    print(json.dumps(row), file=sys.stderr)
+    return row
 
-    columns = list(dict.fromkeys(name for row in rows for name in row))
-    lines = [columns, ["---"] * len(columns), *([cell(row.get(name)) for name in columns] for row in rows)]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        description=__doc__,
+        epilog="parts:\n" + "\n".join(f"  {name:12}{what}" for name, what in PARTS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.set_defaults(**Settings._field_defaults)
+    add = parser.add_argument
+    add("--only", nargs="+", choices=PARTS, default=list(PARTS), metavar="PART")
+    add("--json", type=Path, metavar="FILE", help="also write the rows here, as they come")
+    add("--keep", type=Path, metavar="DIR", help="keep generated inputs here, and reuse them")
+    add(
+        "--scans",
+        type=Path,
+        metavar="DIR",
+        help="real labelled LAS or LAZ files (default: a simulated street)",
+    )
+    add("--model", type=Path, help="a run or an export for those scans (default: train one briefly)")
+    add("--points", type=int, help="of the dense survey; other files have a twentieth (default: %(default)s)")
+    add("--repeats", type=int, help="of each whole process (default: %(default)s)")
+    add("--peers", type=Path, metavar="DIR", help="holds ga_attention_torch.py and open3d_randlanet.py")
+    add("--peer-python", metavar="PYTHON", help="one that has PyTorch and Open3D")
+    add("--primitives", nargs="+", metavar="NAME", help="default: all")
+    add("--sizes", nargs="+", type=int, help="of the primitives' clouds (default: %(default)s)")
+    add("--networks", nargs="+", metavar="NAME", help="or `all`; each compiles (default: %(default)s)")
+    add("--dtypes", nargs="+", choices=["float32", "bfloat16"], help="default: both")
+    add("--inference-only", action="store_true", help="compile and time no training step")
+    add("--block-points", type=int, help="at most, for the networks (default: 4096 on a CPU, else no limit)")
+    return parser
 
 
 if __name__ == "__main__":

@@ -1,1 +1,1 @@
-"""The parts of scripts/benchmark.py. Each `measure` returns rows of a table."""
+"""The parts of scripts/benchmark.py, and what they share. Each part's `measure` yields rows and goals."""

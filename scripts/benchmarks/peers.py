@@ -1,0 +1,90 @@
+"""jaxpc beside other programs, in float32. Each peer runs at several shapes, and its best counts."""
+
+import dataclasses
+import itertools
+import json
+import os
+import subprocess
+
+import numpy as np
+
+from benchmarks.results import Goal, Results, Row
+from benchmarks.settings import Settings
+from benchmarks.stores import FEATURES, GRID, store_of
+from benchmarks.timing import median_seconds
+from benchmarks.trial import Trial
+from jaxpc import io, recipes, runtime
+from jaxpc.console import say
+from jaxpc.data.survey import places
+from jaxpc.inference.voting import covering_batches
+
+# What jaxpc.process does for us, so that the peers have it too.
+KEEP_MEMORY = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
+OPEN3D_SHAPES = ((1, 8192), (2, 8192), (4, 4096), (1, 32_768))
+INFERENCE, TRAINING = "inference points/s", "training points/s"
+
+
+def measure(settings: Settings) -> Results:
+    if not settings.peers:
+        say("No --peers folder was given, so only jaxpc is timed.")
+    if "ga_attention" in settings.networks or "all" in settings.networks:
+        yield from _ga_attention(settings)
+    if "corridor_net" in settings.networks or "all" in settings.networks:
+        yield from _model(settings)
+
+
+def _ga_attention(settings: Settings) -> Results:
+    recipe = recipes.ga_attention(GRID, FEATURES)
+    points = min(recipe.blocks.points, settings.block_points or recipe.blocks.points)
+    device, batches = ("cpu", sorted({1, runtime.cores()})) if runtime.on_cpu() else ("cuda", [recipe.batch])
+    peers = []
+    for batch, mode in itertools.product(batches if settings.peers else (), ([], ["--compile"])):
+        report = _run(settings, "ga_attention_torch.py", batch, points, "--device", device, *mode)
+        name = f"PyTorch GA-Attention, {'compiled' if mode else 'eager'}, no geometry"
+        peers.append(_row(name, batch, points, report["inference_network"], report["training_network"]))
+        yield peers[-1]
+
+    blocks = dataclasses.replace(recipe.blocks, points=points)
+    recipe = dataclasses.replace(recipe, blocks=blocks, batch=batches[-1])
+    trial = Trial(recipe, store_of(settings.inputs.street, FEATURES, settings.work))
+    timings = [trial.inference(), *([] if settings.inference_only else [trial.training()])]
+    ours = _row("jaxpc GA-Attention", recipe.batch, points, *(each.points_a_second for each in timings))
+    yield ours | {"correct": all(each.correct for each in timings)}
+    for job, column in (("inference", INFERENCE), ("training", TRAINING)):
+        if peers and ours[column]:
+            ratio = ours[column] / max(peer[column] for peer in peers)
+            yield Goal(f"GA-Attention {job}, geometry included", ratio, "x PyTorch's best", least=2)
+
+
+def _model(settings: Settings) -> Results:
+    """The model as predict runs it, on the blocks that cover some scans. Padding is not counted."""
+    peers = []
+    for batch, points in OPEN3D_SHAPES if settings.peers and runtime.on_cpu() else ():
+        report = _run(settings, "open3d_randlanet.py", batch, points)
+        peers.append(_row("Open3D-ML RandLA-Net", batch, points, report["inference"], report["training"]))
+        yield peers[-1]
+
+    model = settings.inputs.load_model()
+    card, predictor = model.card, model.predictor
+    thinned = model.thin(io.open_points(settings.inputs.survey(100_000)))
+    tiles = places(thinned, [], card.blocks.side(card.inputs.grid) / 2)
+    batches = list(covering_batches(tiles, card, predictor.batch))
+    correct = all(np.allclose(answer.sum(-1), 1, atol=1e-3) for _, answer in predictor.answers(batches))
+    seconds = median_seconds(lambda: list(predictor.answers(batches)))
+    rate = sum(int(block.count.sum()) for _, block in batches) / seconds
+    name = f"jaxpc {card.network}, on {settings.inputs.origin} scans"
+    yield _row(name, predictor.batch, card.blocks.points, rate) | {"correct": correct}
+    if peers:
+        ratio = rate / max(peer[INFERENCE] for peer in peers)
+        yield Goal(f"{card.network} inference, geometry included", ratio, "x Open3D-ML's best", least=8)
+
+
+def _run(settings: Settings, program: str, batch: int, points: int, *flags: str) -> dict[str, float]:
+    assert settings.peers
+    shape = "--batch", str(batch), "--points", str(points)
+    command = [settings.peer_python, str(settings.peers / program), *shape, *flags]
+    return json.loads(subprocess.check_output(command, env=os.environ | KEEP_MEMORY).splitlines()[-1])
+
+
+def _row(name: str, batch: int, points: int, inference: float, training: float | None = None) -> Row:
+    return {"network": name, "batch": f"{batch} x {points:,}", INFERENCE: inference, TRAINING: training}
