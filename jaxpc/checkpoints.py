@@ -98,10 +98,10 @@ class Checkpoints:
     def _write(self, step: int, checkpoint: Checkpoint) -> None:
         items = {"state": checkpoint.state, "best": checkpoint.best}
         notes = {"progress": checkpoint.progress, "sha256": {name: _digest(items[name]) for name in items}}
-        with _explained(self._run, _UNSAVED), _checkpointer() as checkpointer:
+        with _explained(self._run, _UNSAVED):
             with atomic(self._run / CHECKPOINTS / str(step)) as partial:
                 for name, tree in items.items():
-                    checkpointer.save((partial / name).resolve(), tree)
+                    _save(partial / name, tree)
                 (partial / _PROGRESS).write_text(json.dumps(notes))
             for old in _newest_first(self._run)[KEPT_CHECKPOINTS:]:
                 shutil.rmtree(old)
@@ -139,9 +139,9 @@ def export(run: Path, folder: Path, overwrite: bool = False, stablehlo: bool = F
 
 def write_export(card: ModelCard, variables: Any, folder: Path, program: bytes | None = None) -> None:
     card = dataclasses.replace(card, benchmark=_shareable(card.benchmark))
-    with atomic(folder) as partial, _explained(folder, _UNSAVED), _checkpointer() as checkpointer:
+    with atomic(folder) as partial, _explained(folder, _UNSAVED):
         write_json(partial / MODEL_FILE, card)
-        checkpointer.save((partial / WEIGHTS).resolve(), variables)
+        _save(partial / WEIGHTS, variables)
         if program:
             (partial / STABLEHLO).write_bytes(program)
 
@@ -153,6 +153,13 @@ def _checkpointer() -> ocp.Checkpointer:
     return ocp.Checkpointer(
         ocp.StandardCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone
     )
+
+
+def _save(folder: Path, tree: Any) -> None:
+    with _checkpointer() as checkpointer:
+        checkpointer.save(folder.resolve(), tree)
+    for marker in folder.glob("commit_success.txt"):  # Orbax writes the user's whole path in it
+        marker.write_text("")
 
 
 def _newest_first(run: Path) -> list[Path]:

@@ -41,6 +41,9 @@ def join(coordinator: str | None, processes: int | None, rank: int | None) -> No
     jax.distributed.initialize(
         coordinator, processes, rank, heartbeat_timeout_seconds=SILENCE_SECONDS, **given
     )
+    # Gloo greets on file descriptor 1, where only results belong.
+    sys.stdout = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
     if not leading():
         console.mute()
 
@@ -97,5 +100,6 @@ def leaving_on_failure(program: str) -> Iterator[None]:
 
 
 def _leave(message: str) -> None:
+    sys.stdout.flush()
     print(message, file=sys.stderr, flush=True)
     os._exit(1)

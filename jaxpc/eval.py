@@ -81,8 +81,7 @@ def _eval(arguments: argparse.Namespace) -> None:
 
 def _score_model(arguments: argparse.Namespace) -> "Evaluation":
     from jaxpc.checkpoints import read_run
-    from jaxpc.data.objects import named_objects, split_objects
-    from jaxpc.inference.classifier import Classifier, evaluate_objects
+    from jaxpc.inference.classifier import Classifier, chosen_objects, evaluate_objects
     from jaxpc.inference.evaluation import evaluate, named_parts, own_split, split_parts
     from jaxpc.inference.loading import load
 
@@ -95,9 +94,7 @@ def _score_model(arguments: argparse.Namespace) -> "Evaluation":
             f"{data}: no such folder; name the files to score with --data. {benchmark.how_to_get}"
         )
     if isinstance(model, Classifier):
-        if names and not own_split(benchmark, data, split if benchmark.val or split != "val" else "train"):
-            return evaluate_objects(model, named_objects(benchmark, names))
-        return evaluate_objects(model, split_objects(benchmark, data, split))
+        return evaluate_objects(model, chosen_objects(benchmark, data, names, arguments.split))
     if not names:
         parts = split_parts(benchmark, data, split)
     elif len(names) == 1 and (own := own_split(benchmark, data, arguments.split)):

@@ -11,6 +11,11 @@ from jaxpc.config import Benchmark
 from jaxpc.console import say
 from jaxpc.errors import UserError
 
+SPLIT_NAMES = {
+    "train": ("train", "training"),
+    "val": ("val", "valid", "validation"),
+    "test": ("test", "testing"),
+}
 _SIDECARS = (".txt", ".csv")  # beside other point files, these are as often notes or tile lists
 
 

@@ -13,7 +13,7 @@ from jaxpc.block import UNLABELLED, Block, ObjectLabels
 from jaxpc.config import Augmentation, Benchmark, Blocks, Inputs
 from jaxpc.data.augmentation import augment
 from jaxpc.data.blocks import make_block
-from jaxpc.data.files import matching, split_paths
+from jaxpc.data.files import SPLIT_NAMES, matching, split_paths
 from jaxpc.data.labels import class_of_code, label_codes, look_up
 from jaxpc.data.tiles import FEATURES, LABEL
 from jaxpc.errors import UserError
@@ -41,6 +41,10 @@ def object_files(path: Path) -> list[Path]:
     """The HDF5 files that `path` is, or holds at its top."""
     paths = sorted(path.glob("[!.]*")) if path.is_dir() else [path]
     return [each for each in paths if each.suffix.lower() in OBJECT_SUFFIXES]
+
+
+def named_for(split: str, paths: Sequence[Path]) -> list[Path]:
+    return [path for path in paths if path.name.lower().startswith(SPLIT_NAMES[split])]
 
 
 def holds_objects(path: Path) -> bool:

@@ -12,7 +12,7 @@ SAMPLE_POINTS = 120_000
 
 _CAVEATS = {
     "none": "None of these files was trained on.",
-    "validation": "These points were not trained on, but were used to choose the checkpoint.",
+    "validation": "These points were not trained on, but served for validation.",
     "some": "Some of these files were trained on, so the scores flatter the model.",
     "all": "These files were trained on, so the scores flatter the model.",
     "unknown": "Whether these points were trained on is not known.",

@@ -12,12 +12,12 @@ from jaxpc import recipes
 from jaxpc.block import UNLABELLED
 from jaxpc.config import Benchmark, Config, PointClass, Recipe
 from jaxpc.data.classes import name_classes, parse_classes
-from jaxpc.data.objects import ObjectSampler, ObjectSet, object_codes, object_files, split_objects
+from jaxpc.data.objects import ObjectSampler, ObjectSet, named_for, object_codes, object_files, split_objects
 from jaxpc.errors import UserError
 from jaxpc.io.object_files import read_objects
 from jaxpc.model_card import ModelCard
 from jaxpc.training.dataset import Prepared
-from jaxpc.training.plan import SPLIT_NAMES, choose_recipe, finish
+from jaxpc.training.plan import choose_recipe, finish
 from jaxpc.training.request import Request
 
 
@@ -60,10 +60,7 @@ def derive_object_config(data: Path, request: Request, start: ModelCard | None) 
         if getattr(request, name) is not None:
             raise UserError(f"--{name.replace('_', '-')} does not go with files of objects")
     paths = object_files(request.data or data)
-    val, test = (
-        tuple(path.name for path in paths if path.name.lower().startswith(SPLIT_NAMES[split]))
-        for split in ("val", "test")
-    )
+    val, test = (tuple(path.name for path in named_for(split, paths)) for split in ("val", "test"))
     if not (train := tuple(path.name for path in paths if path.name not in val + test)):
         raise UserError(f"{request.data or data} has no training files")
     present = {code for path in paths for code in object_codes(path, read_objects(path).codes).tolist()}

@@ -11,7 +11,7 @@ from jaxpc.config import Benchmark, Config, PointClass, Recipe
 from jaxpc.config_files import override
 from jaxpc.data.classes import name_classes, only_label_field, parse_classes, unlabelled_codes
 from jaxpc.data.features import feature_names, is_blank
-from jaxpc.data.files import expand
+from jaxpc.data.files import SPLIT_NAMES, expand
 from jaxpc.data.scale import choose_grid
 from jaxpc.data.summary import Summary, open_with, summarise
 from jaxpc.errors import UserError
@@ -22,11 +22,6 @@ from jaxpc.training.scans import Files
 
 MAX_UNLABELLED = 0.2
 DEFAULT_MINUTES = 10.0  # of a run with neither config nor budget
-SPLIT_NAMES = {
-    "train": ("train", "training"),
-    "val": ("val", "valid", "validation"),
-    "test": ("test", "testing"),
-}
 
 
 def adapt_config(config: Config, request: Request, start: ModelCard | None) -> Config:

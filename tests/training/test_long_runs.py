@@ -14,6 +14,7 @@ import psutil
 import pytest
 
 from jaxpc import checkpoints
+from jaxpc.cluster import SILENCE_SECONDS
 from jaxpc.training.logs import read_history
 from tests.scenes import TINY, read
 
@@ -88,7 +89,7 @@ def test_devices_and_processes_take_the_same_step_and_share_the_work(data, tmp_p
     finish(start(*train(data, four, 1, *sgd), devices=4))
     leader, other = map(finish, together(*train(data, two, 1, *sgd)))
     assert json.loads(leader[0])["steps"] == 1
-    assert "{" not in other[0]
+    assert other[0] == ""
     gradients = [jax.tree.leaves(state(run)["optimiser"])[0] for run in runs]
     for run, gradient in zip(runs[1:], gradients[1:], strict=True):
         assert read_history(run)[0]["loss"] == pytest.approx(read_history(one)[0]["loss"], rel=1e-5)
@@ -152,7 +153,9 @@ def test_a_run_outlives_its_peers_workers_and_disk(data, tmp_path):
     leader, other = together(*command)
     once_it_has_saved(leader)
     other.kill()
-    assert "another process of this job stopped" in finish(leader, 1)[1]
+    messages = leader.communicate(timeout=3 * SILENCE_SECONDS)[1]
+    assert leader.returncode
+    assert "another process of this job stopped" in messages or "another task died" in messages  # JAX's words
 
     process = once_it_has_saved(start(*command, "--workers", 1))
     for child in psutil.Process(process.pid).children():

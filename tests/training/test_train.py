@@ -132,6 +132,8 @@ def test_fine_tuning_keeps_the_backbone_and_validates_on_part_of_one_file(jaxpc,
     card = (tmp_path / "model/model.json").read_text().partition('"inputs"')[0]
     assert "4842" not in card
     assert "tile" not in card
+    files = [path for path in (tmp_path / "model").rglob("*") if path.is_file()]
+    assert not [path for path in files if tmp_path.name.encode() in path.read_bytes()]
 
 
 def test_other_arguments_or_data_leave_a_run_alone(refusal, run, data, tmp_path):
