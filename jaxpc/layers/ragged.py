@@ -72,7 +72,7 @@ def real_rows(real: Array) -> tuple[Array, Array]:
 
 def _rows(tables: tuple[Array, ...], tile: Tile) -> tuple[Array, ...]:
     return tuple(
-        table.at[at].get(mode="promise_in_bounds", wrap_negative_indices=False)
+        jnp.asarray(table).at[at].get(mode="promise_in_bounds", wrap_negative_indices=False)
         for table, at in zip(tables, tile.reads, strict=True)
     )
 
