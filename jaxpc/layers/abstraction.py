@@ -18,6 +18,7 @@ from jaxpc.runtime import sum_over_devices
 
 glorot_normal = nn.initializers.variance_scaling(1, "fan_avg", "normal")
 
+UPDATE = 0.01  # of batch norm's running statistics: where the references' schedules end
 _TILE_WIDTH = 64  # wider chains get tiles as large as this one's, or reading their kernels would dominate
 
 
@@ -96,10 +97,10 @@ class BallChain(nn.Module):
         ] = []  # for each later layer: the scale and shift before it, its kernel
         for depth, width in enumerate(widths):
             bias = self.param(f"bias_{depth}", nn.initializers.zeros, (width,))
-            norm = BatchNorm(epsilon=self.epsilon, name=f"norm_{depth}")
+            norm = BatchNorm(UPDATE, self.epsilon, name=f"norm_{depth}")
             last = depth == len(widths) - 1
+            scale, shift = norm.affine(width, lambda: NotImplemented, train=False)  # needs no moments
             # Batch norm and ReLU are monotone, so they can follow the maximum: or the minimum, if they fall.
-            scale, shift = norm.affine(width, lambda: NotImplemented, train=False)
             sign = jnp.where(scale < 0, -1.0, 1.0) if last else None
             if train or last:
                 pool = functools.partial(_pool, train)

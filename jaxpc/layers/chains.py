@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxpc import ops
-from jaxpc.layers.abstraction import Points
+from jaxpc.layers.abstraction import UPDATE, Points
 from jaxpc.layers.linear import initial_kernel, matmul
 from jaxpc.layers.norm import BatchNorm, DenseNorm
 from jaxpc.layers.padding import gather
@@ -25,7 +25,11 @@ class Chain(nn.Module):
     def __call__(self, x: Array, real: Array, train: bool) -> Array:
         for depth, width in enumerate(self.widths):
             layer = DenseNorm(
-                width, epsilon=self.epsilon, kernel_init=self.kernel_init, name=f"layer_{depth}"
+                width,
+                update=UPDATE,
+                epsilon=self.epsilon,
+                kernel_init=self.kernel_init,
+                name=f"layer_{depth}",
             )
             x = nn.relu(layer(x, real, train))
         return x
@@ -59,7 +63,7 @@ class Propagation(nn.Module):
         x = carry(matmul(source, kernel[own:])) + self.param("bias", nn.initializers.zeros, self.widths[:1])
         if own:
             x += matmul(fine.features, kernel[:own])
-        x = nn.relu(BatchNorm(epsilon=self.epsilon, name="norm")(x, fine.real, train))
+        x = nn.relu(BatchNorm(UPDATE, self.epsilon, name="norm")(x, fine.real, train))
         rest = Chain(self.widths[1:], self.epsilon, self.kernel_init, name="chain")
         return fine._replace(features=rest(x, fine.real, train))
 

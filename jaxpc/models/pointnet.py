@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxpc.block import Block
-from jaxpc.layers.abstraction import Points, glorot_normal, scaled_widths
+from jaxpc.layers.abstraction import UPDATE, Points, glorot_normal, scaled_widths
 from jaxpc.layers.chains import Chain, Propagation
 from jaxpc.layers.linear import Dense
 from jaxpc.layers.norm import FoldedDenseNorm
@@ -21,7 +21,7 @@ class GlobalFeature(nn.Module):
 
     @nn.compact
     def __call__(self, x: Array, real: Array, train: bool) -> Array:
-        kernel, bias = FoldedDenseNorm(self.width, name="layer")(x, real, train)
+        kernel, bias = FoldedDenseNorm(self.width, UPDATE, name="layer")(x, real, train)
         x = jnp.where(real[..., None], x, x[:, :1])
         if not train:
             return (x @ kernel).max(1) + bias

@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxpc.block import Block
 from jaxpc.errors import UserError
-from jaxpc.layers.abstraction import Ball, Points, SetAbstraction, glorot_normal, scaled_widths
+from jaxpc.layers.abstraction import UPDATE, Ball, Points, SetAbstraction, glorot_normal, scaled_widths
 from jaxpc.layers.chains import Chain, Propagation, cloud_max
 from jaxpc.layers.dropout import Dropout
 from jaxpc.layers.linear import Dense, initial_kernel
@@ -43,7 +43,7 @@ class VoxelBranch(nn.Module):
             shape = (*[self.taps] * 3, grid.shape[-1], self.width)
             grid = convolve(grid, self.param(f"kernel_{depth}", initial_kernel, shape))
             grid += self.param(f"bias_{depth}", nn.initializers.zeros, (self.width,))
-            grid = nn.leaky_relu(BatchNorm(epsilon=1e-4, name=f"norm_{depth}")(grid, real, train), 0.1)
+            grid = nn.leaky_relu(BatchNorm(UPDATE, 1e-4, name=f"norm_{depth}")(grid, real, train), 0.1)
         squeezed = nn.relu(Linear(max(1, self.width // 8), False, name="squeeze")(grid.mean((1, 2, 3))))
         gate = nn.sigmoid(Linear(self.width, False, name="gate")(squeezed))
         own = Chain((self.width,), name="points")(points.features, points.real, train)

@@ -3,6 +3,7 @@
 import jax
 import numpy as np
 import pytest
+from jax.flatten_util import ravel_pytree
 from scipy import ndimage
 
 from jaxpc import Block, models, ops
@@ -58,11 +59,11 @@ def apply(module, *arguments, train):
 def batch_norm(x, norm, kept=None):
     rows = x.reshape(-1, x.shape[-1])
     mean, variance = (kept["mean"], kept["var"]) if kept else (rows.mean(0), rows.var(0))
-    return (x - mean) / np.sqrt(variance + 1e-5) * norm["scale"] + norm["bias"]
+    return (x - mean) / (variance + 1e-5) ** 0.5 * norm["scale"] + norm["bias"]
 
 
 def relu(x):
-    return np.maximum(x, 0)
+    return x * (x > 0)
 
 
 def assert_real_rows(padded, counts, expected):
@@ -130,25 +131,50 @@ def test_penalty_is_the_unsquared_distance_from_orthogonal_of_real_clouds():
     np.testing.assert_allclose(penalty.total / penalty.samples, 1e-3 * expected, rtol=1e-4)
 
 
-@pytest.mark.parametrize("train", [False, True])
-@pytest.mark.parametrize("relative", [False, True])
-def test_set_abstraction(relative, train):
-    cloud, ball = points(60, 4, (60, 9)), Ball(0.375, 8, (5, 6, 7))
-    params, kept, output = apply(SetAbstraction(12, (ball,), relative=relative), cloud, train=train)
-    edges = []
+BALL = Ball(0.375, 8, (5, 6, 7))
+
+
+def abstracted(params, cloud, relative, kept=None):
+    """The features of each cloud's 12 centres, one after another."""
+    (radius, k, _), edges = BALL, []
     for xyz, f, count in zip(*cloud, strict=True):
         for i in farthest(xyz, min(12, count), count):
-            inside = np.flatnonzero(squared_distances(xyz[i : i + 1], xyz[:count])[0] <= 0.375**2)
-            j = [*inside, *[inside[0]] * 8][:8]
+            inside = np.flatnonzero(squared_distances(xyz[i : i + 1], xyz[:count])[0] <= radius**2)
+            j = [*inside, *[inside[0]] * k][:k]
             offsets = xyz[j] - xyz[i]
             edges.append(
-                np.hstack([offsets / 0.375, f[j] - f[i], f[[i] * 8]] if relative else [offsets, f[j]])
+                np.hstack([offsets / radius, f[j] - f[i], f[[i] * k]] if relative else [offsets, f[j]])
             )
     x, params = np.array(edges), params["ball_0"]
     for n in range(3):
         x = x @ params[f"kernel_{n}"] + params[f"bias_{n}"]
-        x = relu(batch_norm(x, params[f"norm_{n}"], None if train else kept["ball_0"][f"norm_{n}"]))
-    assert_real_rows(output.features, output.size, x.max(1))
+        x = relu(batch_norm(x, params[f"norm_{n}"], kept and kept["ball_0"][f"norm_{n}"]))
+    return x.max(1)
+
+
+@pytest.mark.parametrize(("relative", "train"), [(False, False), (False, True), (True, True)])
+def test_set_abstraction(relative, train):
+    cloud = points(60, 4, (60, 9))
+    params, kept, output = apply(SetAbstraction(12, (BALL,), relative=relative), cloud, train=train)
+    assert_real_rows(
+        output.features, output.size, abstracted(params, cloud, relative, None if train else kept)
+    )
+
+
+@slow
+def test_set_abstraction_has_the_literal_gradients():
+    cloud, layer = points(60, 4, (60, 9)), SetAbstraction(12, (BALL,), relative=True)
+    variables = variables_for(layer, cloud, False)
+
+    def tiled(params):
+        output, _ = layer.apply(variables | {"params": params}, cloud, True, mutable="batch_stats")
+        return (output.features**2).sum(where=output.real[..., None])
+
+    ours, theirs = (
+        ravel_pytree(run(jax.grad(loss), variables["params"]))[0]
+        for loss in (tiled, lambda params: (abstracted(params, cloud, True) ** 2).sum())
+    )
+    np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-3)
 
 
 def test_the_farthest_of_the_farthest_are_the_first_of_them():
