@@ -1,6 +1,7 @@
 """Simulated scans of scenes whose truth is known."""
 
-from jaxpc.simulation.layouts import write_street
-from jaxpc.simulation.streets import STREET_CLASSES, street
+from jaxpc.simulation.layouts import assets_path, write_survey
+from jaxpc.simulation.streets import STREET_CLASSES
+from jaxpc.simulation.surveys import SURVEYS, street
 
-__all__ = ["STREET_CLASSES", "street", "write_street"]
+__all__ = ["STREET_CLASSES", "SURVEYS", "assets_path", "street", "write_survey"]

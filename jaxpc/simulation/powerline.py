@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxpc.simulation.materials import BROWN, CABLE, DARK, GREY, POLE, surface
+from jaxpc.simulation.roadway import Roadway
 from jaxpc.simulation.route import UP
+from jaxpc.simulation.scene import Asset
 from jaxpc.simulation.solids import joined, rods
 
 CABLE_PIECES = 20  # straight rods in a span; they stay within 4 mm of the curve
@@ -46,3 +48,25 @@ def catenary(start: np.ndarray, end: np.ndarray, sag: float) -> np.ndarray:
 def cable_solids(rng: np.random.Generator, vertices: np.ndarray, radius: float) -> np.ndarray:
     """`radius` includes the laser's footprint, since a pulse that grazes a cable still comes back."""
     return rods(vertices[:-1], vertices[1:], radius, surface(rng, CABLE, DARK + GREY))
+
+
+def pole_asset(pole: Pole) -> Asset:
+    facts = {
+        "x": pole.foot[0],
+        "y": pole.foot[1],
+        "height": pole.top[2] - pole.foot[2],
+        "lean_deg": np.degrees(np.arccos(pole.axis[2])),
+    }
+    return Asset("poles", facts, np.array([pole.foot, pole.top]))
+
+
+def span_asset(vertices: np.ndarray, roadway: Roadway) -> Asset:
+    """Its clearance to vegetation is left to be found from the leaves that a scan hits."""
+    close = np.linspace(vertices[:-1], vertices[1:], 12).reshape(-1, 3)
+    facts = {
+        "length": np.linalg.norm(np.diff(vertices, axis=0), axis=1).sum(),
+        "sag": (np.linspace(vertices[0], vertices[-1], len(vertices)) - vertices)[:, 2].max(),
+        "ground_clearance": (close - roadway.at(*roadway.route.locate(close)))[:, 2].min(),
+        "vegetation_clearance": None,
+    }
+    return Asset("spans", facts, vertices)

@@ -30,7 +30,7 @@ class Roadway:
             self._strips.append((np.array(edges) * [side, 1])[::side, ::side])
         self._edges = np.concatenate(self._strips)
 
-    def at(self, station: float, offset: float) -> np.ndarray:
+    def at(self, station: float | np.ndarray, offset: float | np.ndarray) -> np.ndarray:
         """The map coordinates of the ground."""
         return self.route.at(station, offset, np.interp(offset, *self._edges.reshape(-1, 2).T))
 

@@ -49,5 +49,13 @@ class Route:
         left = self.frame(station)[..., 1, :]
         return centre + np.asarray(offset)[..., None] * left + np.multiply.outer(height, UP)
 
+    def locate(self, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The stations and offsets of map coordinates near the route."""
+        stations = (places - self.origin) @ self.direction
+        for _ in range(8):
+            away, left = places - self.at(stations), self.frame(stations)[..., 1, :]
+            stations = stations + away[..., 0] * left[..., 1] - away[..., 1] * left[..., 0]
+        return stations, (away * left).sum(-1)
+
     def _angles(self, station: ArrayLike) -> np.ndarray:
         return np.multiply.outer(station, self.wavenumbers) + self.phases

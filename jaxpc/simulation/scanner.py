@@ -1,26 +1,16 @@
-"""A profile scanner on a moving vehicle. It knows a scene only as solids along a route."""
+"""A profile scanner on a moving vehicle. It sees one section of a scene ahead and one behind."""
 
-import functools
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
-from jaxpc.simulation.raycast import cast
-from jaxpc.simulation.route import Route
+from jaxpc.simulation.hollows import Hollow
+from jaxpc.simulation.raycast import MISS, cast
+from jaxpc.simulation.scene import SCAN, Scene
 from jaxpc.simulation.sensor import record
 from jaxpc.simulation.solids import joined
-
-
-class Scene(Protocol):
-    """An endless corridor, built a section at a time. The scanner sees one section ahead and behind."""
-
-    route: Route
-    section_length: float
-
-    def section(self, index: int) -> np.ndarray: ...
 
 
 @dataclass(frozen=True)
@@ -36,9 +26,9 @@ class Scanner:
     speed: float = 10.0  # metres a second
     reach: float = 30.0
 
-    def scan(self, scene: Scene, points: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    def scan(self, scene: Scene, points: int) -> Iterator[np.ndarray]:
         """Drive until `points` pulses have come back, and yield them a section at a time."""
-        section: Callable[[int], np.ndarray] = functools.lru_cache(3)(scene.section)
+        rng = scene.random(SCAN)
         departure = rng.uniform(3.0e8, 4.5e8)  # adjusted standard GPS time
         interval = self.spacing / self.speed / self.pulses
         for index in itertools.count():
@@ -53,12 +43,34 @@ class Scanner:
             # The laser is not locked to the mirror, so each profile starts at a slightly different angle.
             first_angles = -np.pi + rng.uniform(0, 2 * np.pi / self.pulses, len(profiles))
             planes = self._planes(profiles, first_angles, scene.route.frame(stations))
-            solids = joined([section(near) for near in (index - 1, index, index + 1)])
+            sections = [scene.section(near) for near in (index - 1, index, index + 1)]
+            solids = joined([section.solids for section in sections])
             hits = cast(solids, np.linalg.inv(solids["axes"]), origins, planes, self.pulses, self.reach, rng)
+            for hollow in (hollow for section in sections for hollow in section.hollows):
+                self._sink(hollow, len(solids), hits, origins, planes)
+                solids = joined([solids, hollow.lining])
             times = departure + stations / self.speed
             chunk = record(solids, hits, origins, planes, first_angles, times, interval, rng)[:points]
             points -= len(chunk)
             yield chunk
+
+    def _sink(
+        self,
+        hollow: Hollow,
+        lining: int,
+        hits: tuple[np.ndarray, np.ndarray, np.ndarray],
+        origins: np.ndarray,
+        planes: np.ndarray,
+    ) -> None:
+        """Let the pulses that met the road inside a hollow's rim go on, to the solid numbered `lining`."""
+        struck, ranges, _ = hits
+        cutting = np.abs(((hollow.centre - origins) * planes[:, 2]).sum(1)) < 1.1 * hollow.extent
+        profile, pulse = np.nonzero(cutting[:, None] & (struck != MISS))
+        angles = 2 * np.pi * pulse[:, None] / self.pulses
+        directions = np.cos(angles) * planes[profile, 0] + np.sin(angles) * planes[profile, 1]
+        further = hollow.further(origins[profile] + ranges[profile, pulse, None] * directions, directions)
+        ranges[profile, pulse] += further
+        struck[profile[further > 0], pulse[further > 0]] = lining
 
     def _planes(self, profiles: np.ndarray, first_angles: np.ndarray, frames: np.ndarray) -> np.ndarray:
         """For each profile its first pulse, the pulse a quarter turn later and the normal: [n, 3, 3]."""

@@ -4,12 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from jaxpc.errors import UserError
 from jaxpc.simulation import materials, objects
-from jaxpc.simulation.powerline import Pole, cable_solids, catenary, pole_solids
-from jaxpc.simulation.roadway import Roadway
-from jaxpc.simulation.route import UP, Route
-from jaxpc.simulation.scanner import Scanner
+from jaxpc.simulation.powerline import Pole, cable_solids, catenary, pole_asset, pole_solids, span_asset
+from jaxpc.simulation.route import UP
+from jaxpc.simulation.scene import POLE, SECTION, Asset, Scene, Section
 from jaxpc.simulation.solids import joined, placed
 
 STREET_CLASSES = {
@@ -27,49 +25,28 @@ FIXINGS = [
     [(-0.8, 0.3), (0.25, 0.1), (0.8, 0.3), (-0.18, 1.8)],
     [(0.2, 0.3), (-0.2, 1.4)],
 ]
-PLAN, SCAN, SECTION, POLE = range(4)  # independent random streams
 
 
-def street(points: int, seed: int) -> Iterator[np.ndarray]:
-    """Exactly `points` labelled points of a simulated mobile scan, in chunks. More points drive further."""
-    check_request(points, seed)
-    scene = Street(seed)
-    return Scanner(offset=-1.0).scan(scene, points, scene.random(SCAN))
-
-
-def check_request(points: int, seed: int, files: int = 1) -> None:
-    if points < files:
-        raise UserError(f"--points must be at least {files}, not {points}")
-    if seed < 0:
-        raise UserError(f"--seed must be 0 or more, not {seed}")
-
-
-class Street:
-    """A section depends on the seed and its index alone, so any length streams."""
-
+class Street(Scene):
     section_length = 36.0  # each has a pole, a span of cables, a house, a tree and a car
 
     def __init__(self, seed: int) -> None:
-        self.seed = seed
-        rng = self.random(PLAN)
-        self.route = Route.random(rng)
-        self.roadway = Roadway(self.route, rng)
+        super().__init__(seed)
+        rng = self.plan
         self.built_up = rng.uniform(0.35, 0.8)  # the share of plots with a house
         self.line_side = rng.choice([-1, 1])
         self.fixings = np.array(FIXINGS[rng.integers(len(FIXINGS))])
         self.pole_height = rng.uniform(7.5, 9.5)
 
-    def random(self, stream: int, index: int = 0) -> np.random.Generator:
-        return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(stream, index % 2**32)))
-
-    def section(self, index: int) -> np.ndarray:
+    def build(self, index: int) -> Section:
         rng, start = self.random(SECTION, index), index * self.section_length
         parts = [self.roadway.solids(rng, start, start + self.section_length)]
-        parts += self._power_line(rng, index)
+        line, assets = self._power_line(rng, index)
+        parts += line
         parts += self._parked_vehicles(rng, start)
         for side in (-1, 1):
             parts += self._plots(rng, start, side)
-        return joined(parts)
+        return Section(joined(parts), assets)
 
     def pole(self, index: int) -> Pole:
         rng = self.random(POLE, index)
@@ -79,13 +56,15 @@ class Street:
         shaft = (self.pole_height + rng.uniform(-0.5, 0.5)) * (UP + np.append(rng.normal(0, 0.02, 2), 0))
         return Pole(foot, foot + shaft, rng.uniform(0.08, 0.12), self.route.frame(station)[1])
 
-    def _power_line(self, rng: np.random.Generator, index: int) -> Iterator[np.ndarray]:
+    def _power_line(self, rng: np.random.Generator, index: int) -> tuple[list[np.ndarray], list[Asset]]:
         here, following = self.pole(index), self.pole(index + 1)
-        yield pole_solids(rng, here, self.fixings)
+        parts, assets = [pole_solids(rng, here, self.fixings)], [pole_asset(here)]
         sag = rng.uniform(0.35, 1.0)
         for fixing in self.fixings:
             vertices = catenary(here.fixing(*fixing), following.fixing(*fixing), sag * rng.uniform(0.85, 1.2))
-            yield cable_solids(rng, vertices, rng.uniform(0.025, 0.035) / len(self.fixings))
+            parts.append(cable_solids(rng, vertices, rng.uniform(0.025, 0.035) / len(self.fixings)))
+            assets.append(span_asset(vertices, self.roadway))
+        return parts, assets
 
     def _parked_vehicles(self, rng: np.random.Generator, start: float) -> Iterator[np.ndarray]:
         bays = [(station, side) for station in np.arange(3, self.section_length, 6) for side in (-1, 1)]

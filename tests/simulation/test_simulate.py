@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -81,6 +82,30 @@ def test_a_mistake_gets_a_message_and_writes_nothing(tmp_path, out, flags, messa
     with pytest.raises(SystemExit, match=message):
         run(tmp_path / out, *flags.split())
     assert not list(tmp_path.iterdir())
+
+
+def test_true_assets_are_written_beside_the_points_and_not_overwritten_unasked(tmp_path):
+    run(tmp_path / "a.las", "--points", 250_000)
+    truth, las = json.loads((tmp_path / "a.las.assets.json").read_text()), laspy.read(tmp_path / "a.las")
+    for kind, code in (("poles", 15), ("spans", 14)):
+        spare = sum(asset["points"] for asset in truth[kind]) - np.sum(las.classification == code)
+        assert 0 <= spare <= len(truth["poles"])  # a point at a fixing counts for both of its spans
+        assert any(asset["passed"] for asset in truth[kind])
+    assert not all(span["passed"] for span in truth["spans"])
+    (tmp_path / "a.las").unlink()
+    with pytest.raises(SystemExit, match=r"assets\.json already exists"):
+        run(tmp_path / "a.las", "--points", 10)
+
+
+def test_potholes_are_split_like_streets(tmp_path):
+    simulate.main(["potholes", str(tmp_path), "--points", "400000"])
+    files = sorted(tmp_path.rglob("*.laz"))
+    assert [file.parent.name for file in files] == ["test", "train", "train", "train", "val"]
+    for file in files:
+        assert set(np.unique(laspy.read(file).classification)) == {11, 65}
+        assert json.loads(file.with_name(f"{file.name}.assets.json").read_text())["potholes"]
+    with pytest.raises(SystemExit, match="goes with a street"):
+        simulate.main(["potholes", str(tmp_path / "b"), "--layout", "rico"])
 
 
 def test_help_imports_nothing_heavy():
