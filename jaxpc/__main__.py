@@ -5,7 +5,7 @@ import importlib
 import sys
 from collections.abc import Sequence
 
-COMMANDS = ("train", "eval", "predict", "export", "info", "simulate", "demo")
+COMMANDS = ("train", "eval", "predict", "export", "info", "simulate", "inventory", "demo")
 
 
 def main(argv: Sequence[str] | None = None) -> None:

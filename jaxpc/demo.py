@@ -1,4 +1,4 @@
-"""The whole job on a simulated street: simulate, train, score, export, label a LAZ file, draw the result."""
+"""The whole job on a simulated street: simulate, train, export, label a file, score it, list its assets."""
 
 import argparse
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from jaxpc import cli
 from jaxpc.errors import UserError
 
 POINTS = 3_000_000
-_PARTS = ("street", "run", "model", "labelled.laz", "report.html", "comparison.png")
+_PARTS = ("street", "run", "model", "labelled.laz", "report.html", "comparison.png", "inventory.gpkg")
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -25,11 +25,16 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 def _demo(arguments: argparse.Namespace) -> None:
     import shlex
+    import sys
+    from contextlib import redirect_stdout
 
     from jaxpc.__main__ import main as jaxpc
     from jaxpc.console import say
+    from jaxpc.inventory.outputs import Outputs
 
-    street, run, model, labelled, report, picture = paths = [arguments.out / name for name in _PARTS]
+    street, run, model, labelled, report, picture, assets = paths = [arguments.out / name for name in _PARTS]
+    inventory = Outputs(assets)
+    paths += inventory.paths
     if not arguments.overwrite and (taken := [path for path in paths if path.exists()]):
         raise UserError(f"{taken[0]} already exists; name another folder, or pass --overwrite")
 
@@ -39,7 +44,8 @@ def _demo(arguments: argparse.Namespace) -> None:
         return command
 
     def step(*words: object) -> None:
-        jaxpc(announce(*words))
+        with redirect_stdout(sys.stderr if arguments.json else sys.stdout):
+            jaxpc(announce(*words))
 
     step("simulate", "street", street, "--points", POINTS)
     step("train", "--data", street, "--workdir", run, "--minutes", arguments.minutes)
@@ -63,7 +69,11 @@ def _demo(arguments: argparse.Namespace) -> None:
         picture, evaluation.sample, list(scores["iou"]), f"Simulated street, mIoU {100 * scores['miou']:.1f}"
     )
     cli.show(arguments, scores, metrics.score_table(scores))
-    say(f"\nThat street is simulated, and was not trained on. Look at {picture} and {report}")
+    step("inventory", labelled, "--output", assets)
+    say(
+        f"\nThat street is simulated, and was not trained on. "
+        f"Look at {picture}, {report} and {inventory.report}"
+    )
 
 
 if __name__ == "__main__":

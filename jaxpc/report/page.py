@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from jaxpc.atomic import atomic
 from jaxpc.report.colouring import class_colours
 from jaxpc.report.comparison import comparison_png
 from jaxpc.report.sample import Sample
-from jaxpc.report.text import printable
+from jaxpc.report.templates import write_page
 
 HEADLINES = {
     "miou": "mIoU",
@@ -31,7 +30,6 @@ def write_report(
     sample: Sample | None = None,
 ) -> None:
     """The classes are the keys of `scores["iou"]`. Without scores, a sample's classes are numbered."""
-    import jinja2
     from plotly.offline import get_plotlyjs
 
     from jaxpc.report import charts
@@ -47,12 +45,7 @@ def write_report(
         content["cloud"] = charts.embedded(charts.cloud(sample, names))
     if content["curves"] or sample is not None:
         content["plotly"] = get_plotlyjs()
-
-    templates = jinja2.Environment(loader=jinja2.PackageLoader("jaxpc.report", "."), autoescape=True)
-    templates.filters.update(text=printable, percent=_percent, count=lambda count: f"{int(count):,}")
-    page = templates.get_template("page.html.jinja").render(content, title=title, facts=facts, scores=scores)
-    with atomic(path) as partial:
-        partial.write_text(page, encoding="utf-8")
+    write_page(path, "page.html.jinja", title=title, facts=facts, scores=scores, **content)
 
 
 def _class_rows(scores: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -72,7 +65,3 @@ def _class_rows(scores: Mapping[str, Any]) -> list[dict[str, Any]]:
         }
         for row, (name, colour) in enumerate(zip(names, class_colours(names), strict=True))
     ]
-
-
-def _percent(fraction: float | None) -> str:
-    return "n/a" if fraction is None or np.isnan(fraction) else f"{100 * fraction:.1f}"

@@ -1,0 +1,4 @@
+from jaxpc.inventory import main
+
+if __name__ == "__main__":
+    main()
