@@ -10,6 +10,7 @@ from jaxpc.inventory.catenary import Catenary
 from jaxpc.inventory.cloud import Cloud
 from jaxpc.inventory.ground import ground_heights
 from jaxpc.inventory.roles import Role
+from jaxpc.inventory.strays import firm_ground
 
 GROUND_REACH = 0.5  # metres in plan, within which ground counts as seen
 # Unseen ground is taken to run straight across a gap, and from SHADOW metres into it to rise at UNSEEN_SLOPE.
@@ -22,7 +23,10 @@ def ground_clearance(cloud: Cloud, curve: Catenary) -> tuple[Clearance | None, f
     """The least vertical clearance, unless it may be over unseen ground, and the share of ground seen."""
     stations = curve.spaced(0.25)
     line, (start, end) = curve.at(stations), curve.ends
-    ground = cloud.along([Role.GROUND, Role.POTHOLE], start, end, 3 * GROUND_REACH)
+    ground = firm_ground(
+        cloud.along([Role.GROUND, Role.POTHOLE], start, end, 3 * GROUND_REACH),
+        cloud.along([Role.VEGETATION, Role.OTHER], start, end, 3 * GROUND_REACH),
+    )
     ground = ground[curve.locate(ground)[2] < -curve.tolerance]  # not a bridge above, nor the wire itself
     heights = ground_heights(ground, line, GROUND_REACH)
     seen = np.isfinite(heights)

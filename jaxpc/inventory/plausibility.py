@@ -4,7 +4,7 @@ import numpy as np
 
 from jaxpc.inventory.cloud import Cell, Cloud
 from jaxpc.inventory.roles import ASSET_ROLES, Role
-from jaxpc.inventory.voxels import count_in_voxels, voxel_keys
+from jaxpc.inventory.voxels import above_floor, count_in_voxels
 
 ALOFT = 1.25  # metres above the low points of a square metre
 SAMPLED_CELLS = 60
@@ -28,14 +28,8 @@ def contradiction(cloud: Cloud) -> str | None:
 def _count_aloft(cloud: Cloud, role: Role, cell: Cell) -> np.ndarray:
     """How many of a role's points are aloft, and how many could be judged."""
     own, others = cloud.cell([role], cell), cloud.cell(set(Role) - {role}, cell)
-    everything = np.vstack([own, others])
     if role in ASSET_ROLES:  # these are so rare that strays could outvote them
         own = own[count_in_voxels(own, own, 0.5) > 2 + count_in_voxels(own, others, 0.5)]
     if role in (Role.POLE, Role.CABLE):  # with nothing else seen there, a wire is its own floor
         own = own[count_in_voxels(own[:, :2], others[:, :2], 1.0) > 0]
-    squares = voxel_keys(everything[:, :2], 1.0)
-    order = np.lexsort((everything[:, 2], squares))
-    keys, firsts, counts = np.unique(squares[order], return_index=True, return_counts=True)
-    floors = everything[order[firsts + counts // 20], 2]  # not the lowest, which may be noise
-    heights = own[:, 2] - floors[keys.searchsorted(voxel_keys(own[:, :2], 1.0))]
-    return np.array([(heights > ALOFT).sum(), len(own)])
+    return np.array([(above_floor(own, others, 1.0) > ALOFT).sum(), len(own)])

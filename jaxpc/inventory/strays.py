@@ -4,7 +4,7 @@ import numpy as np
 
 from jaxpc.inventory.cloud import Cell, Cloud
 from jaxpc.inventory.roles import Role
-from jaxpc.inventory.voxels import count_in_voxels
+from jaxpc.inventory.voxels import above_floor, count_in_voxels
 
 OUTNUMBERED = 4  # other points for each of its own class, at which a point is a stray
 _VOXELS = {Role.POLE: 0.25, Role.CABLE: 0.25, Role.POTHOLE: 0.08}
@@ -18,6 +18,12 @@ def without_strays(cloud: Cloud, role: Role, cell: Cell) -> np.ndarray:
     others = others[(others[:, 2] > own[:, 2].min() - 0.25) & (others[:, 2] < own[:, 2].max() + 0.25)]
     size = _VOXELS[role]
     return own[count_in_voxels(own, others, size) < OUTNUMBERED * count_in_voxels(own, own, size)]
+
+
+def firm_ground(ground: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Without the scattered points that have something beneath them. A bridge deck stays."""
+    scattered = count_in_voxels(ground, ground, 0.5) <= np.maximum(2, count_in_voxels(ground, others, 0.5))
+    return ground[~(scattered & (above_floor(ground, others, 0.5) > 0.3))]
 
 
 def stands_out(own: np.ndarray, others: np.ndarray, step: float) -> bool:

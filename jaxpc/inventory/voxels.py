@@ -20,6 +20,16 @@ def count_in_voxels(places: np.ndarray, points: np.ndarray, size: float) -> np.n
     return keys.searchsorted(wanted, "right") - keys.searchsorted(wanted)
 
 
+def above_floor(own: np.ndarray, others: np.ndarray, size: float) -> np.ndarray:
+    """The height of each of `own` above the low points of both sets in its square."""
+    everything = np.vstack([own, others])
+    squares = voxel_keys(everything[:, :2], size)
+    order = np.lexsort((everything[:, 2], squares))
+    keys, firsts, counts = np.unique(squares[order], return_index=True, return_counts=True)
+    floors = everything[order[firsts + counts // 20], 2]  # not the lowest, which may be noise
+    return own[:, 2] - floors[keys.searchsorted(squares[: len(own)])]
+
+
 def thinned(points: np.ndarray, size: float) -> np.ndarray:
     """The mean of each cube's points, in an order that does not depend on theirs."""
     _, voxels, counts = np.unique(voxel_keys(points, size), return_inverse=True, return_counts=True)

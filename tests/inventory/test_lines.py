@@ -93,6 +93,13 @@ def test_strays_make_no_asset_and_change_no_clearance(tmp_path, seed):
     assert not found["potholes"]
 
 
+def test_leaves_labelled_as_ground_lower_no_clearance_but_a_bridge_does(tmp_path):
+    bush = box(8000, (14, -1, 1), (17, 1, 5), VEGETATION)
+    bush[::20, 3] = GROUND
+    spans = inventory(tmp_path, np.vstack([LINE, bush, box(3000, (43, -4, 3), (47, 4, 3), GROUND)]))["spans"]
+    assert sorted(column(spans, "ground_clearance")) == approx([3.5, 4.9, 5.1, 6.5, 7.9, 8.1], abs=0.03)
+
+
 def test_lines_mislabelled_on_a_wall_are_no_assets(tmp_path):
     wall = box(60_000, (0, 4, 0), (20, 4, 9), BUILDING)
     lines = [wire(0, 20, 3.9, 6, 0, per_metre=8), pole(10, 4, radius=0.02)[::3]]
