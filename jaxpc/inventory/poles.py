@@ -16,6 +16,7 @@ from jaxpc.inventory.voxels import occupied, thinned
 
 LEAST_HEIGHT = 2.0
 LEAST_SEEN = 0.2
+TALLEST_TRUNK = 5.0  # a lower shaft that ends in leaves and is partly labelled as vegetation is a tree
 LEAST_REACH, LONGEST_ARM = 2.0, 5.0
 
 
@@ -58,9 +59,13 @@ def _pole(cloud: Cloud, shaft: Shaft, points: np.ndarray) -> Pole | None:
     )
     if seen < LEAST_SEEN:
         return None
+    in_leaves = np.sum(np.linalg.norm(leaves - top, axis=1) < 0.7) >= 3
+    bark = shaft._replace(base=foot, top=shaft.top + 0.5).holds(leaves, 0.05).sum()
+    if in_leaves and height < TALLEST_TRUNK and bark > 0.2 * len(heights):
+        return None
     doubts = {
         "no ground at its foot": np.isnan(level),
-        "top in vegetation": np.sum(np.linalg.norm(leaves - top, axis=1) < 0.7) >= 3,
+        "top in vegetation": in_leaves,
         "few points at its top": shaft.spacing > SPARSE,
         "mostly unseen": seen < 0.5,
     }

@@ -17,6 +17,7 @@ from jaxpc.inventory.wires import trace_wires
 
 STEP = 1.0  # metres of wire in which it counts as seen
 LEAST_STEPS = (8, 6, 4)  # for a wire on no pole, on one and on two
+WIRE_ABOVE = "a wire above its top"
 
 
 def find_spans(cloud: Cloud, poles: Sequence[Pole]) -> Iterator[Span]:
@@ -29,7 +30,15 @@ def find_spans(cloud: Cloud, poles: Sequence[Pole]) -> Iterator[Span]:
     for (curve, ends), line in zip(hung, lines.geometries, strict=True):
         neighbours = [hung[near][0] for near in lines.query(line, "dwithin", SEARCHES[1])]
         if span := _span(cloud, curve, ends, neighbours):
+            _doubt_tops(span, curve)
             yield span
+
+
+def _doubt_tops(span: Span, curve: Catenary) -> None:
+    """A pole that ends well below its wire was not seen to its top."""
+    for pole, end in zip(span.poles, curve.ends, strict=True):
+        if pole and end[2] > pole.top[2] + 0.5 and WIRE_ABOVE not in pole.doubts:
+            pole.doubts.append(WIRE_ABOVE)
 
 
 def _span(

@@ -21,9 +21,10 @@ def without_strays(cloud: Cloud, role: Role, cell: Cell) -> np.ndarray:
 
 
 def firm_ground(ground: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Without the scattered points that have something beneath them. A bridge deck stays."""
-    scattered = count_in_voxels(ground, ground, 0.5) <= np.maximum(2, count_in_voxels(ground, others, 0.5))
-    return ground[~(scattered & (above_floor(ground, others, 0.5) > 0.3))]
+    """Without scattered points that are lost among others or have something beneath them. A bridge stays."""
+    own, rivals = count_in_voxels(ground, ground, 0.5), count_in_voxels(ground, others, 0.5)
+    aloft = (own <= np.maximum(2, rivals)) & (above_floor(ground, others, 0.5) > 0.3)
+    return ground[~aloft & ((own > 3) | (rivals < 8 * own))]
 
 
 def stands_out(own: np.ndarray, others: np.ndarray, step: float) -> bool:

@@ -100,6 +100,16 @@ def test_leaves_labelled_as_ground_lower_no_clearance_but_a_bridge_does(tmp_path
     assert sorted(column(spans, "ground_clearance")) == approx([3.5, 4.9, 5.1, 6.5, 7.9, 8.1], abs=0.03)
 
 
+@pytest.mark.parametrize(("as_vegetation", "poles"), [(0, 4), (200, 3)])
+def test_a_trunk_partly_labelled_as_pole_is_no_pole_but_a_post_under_a_tree_is(
+    tmp_path, as_vegetation, poles
+):
+    trunk = pole(45, -3, height=3.5)
+    trunk[:as_vegetation, 3] = VEGETATION
+    found = inventory(tmp_path, np.vstack([LINE, trunk, box(2000, (43, -5, 3.5), (47, -1, 6), VEGETATION)]))
+    assert len(found["poles"]) == poles
+
+
 def test_lines_mislabelled_on_a_wall_are_no_assets(tmp_path):
     wall = box(60_000, (0, 4, 0), (20, 4, 9), BUILDING)
     lines = [wire(0, 20, 3.9, 6, 0, per_metre=8), pole(10, 4, radius=0.02)[::3]]
@@ -111,6 +121,11 @@ def test_a_wire_without_its_pole_ends_where_it_was_last_seen(tmp_path):
     spans = inventory(tmp_path, LINE[X < 50])["spans"][3:]
     assert column(spans, "length") == approx([20] * 3, abs=0.4)
     assert all("an end on no pole" in doubts for doubts in column(spans, "doubts"))
+
+
+def test_a_pole_that_ends_below_its_wires_is_doubted(tmp_path):
+    poles = inventory(tmp_path, LINE[~((CODE == POLE) & (X < 1) & (Z > 7.5))])["poles"]
+    assert column(poles, "doubts") == ["a wire above its top", "", ""]
 
 
 def test_a_taut_wire_is_cut_at_the_poles_it_touches_and_no_others(tmp_path):
