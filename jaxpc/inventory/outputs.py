@@ -1,6 +1,8 @@
 """The files of an inventory: a GeoPackage, with CSV tables and a report beside it."""
 
 import csv
+import shutil
+import tempfile
 import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -51,12 +53,15 @@ class Outputs:
         frame = inventory.frame
         with ExitStack() as stack:
             partial = {path: stack.enter_context(atomic(path)) for path in self.paths}
+            # pyogrio reads `!` and `;` in a path as URL syntax, so it is never given the user's.
+            package = Path(stack.enter_context(tempfile.TemporaryDirectory()), "assets.gpkg")
             for name, table in inventory.tables.items():
                 try:
-                    _write_layer(partial[self.package], name, table, frame.wkt())
+                    _write_layer(package, name, table, frame.wkt())
                 except (DataLayerError, DataSourceError) as error:
                     raise UserError(f"{self.package}: {error}") from None
                 _write_sheet(partial[self.sheets[name]], table)
+            shutil.copyfile(package, partial[self.package])
             facts = {
                 "files": listed(inventory.files),
                 "coordinates": f"{frame.name or 'no CRS'}, in {frame.describe_units()}",
@@ -78,8 +83,7 @@ def _write_layer(path: Path, name: str, table: Table, crs: str | None) -> None:
         np.array([row[key] for row in table.rows], dtypes[kind]) for key, kind in table.columns.items()
     ]
     with warnings.catch_warnings():
-        # The partial file's name does not end in .gpkg, and a survey need not have a CRS.
-        warnings.filterwarnings("ignore", ".*(extension|'crs' was not provided)")
+        warnings.filterwarnings("ignore", "'crs' was not provided")  # a survey need not have one
         pyogrio.raw.write(
             str(path),
             shapely.to_wkb(table.shapes),

@@ -29,7 +29,8 @@ def shapes(path, layer):
 
 def test_the_outputs_agree_and_a_files_name_stays_text(jaxpc, tmp_path):
     name = "=1+1 &lt;b.las"
-    found = jaxpc("inventory", write(tmp_path / name, SCENE), "--output", "out/a.gpkg")
+    found = jaxpc("inventory", write(tmp_path / name, SCENE), "--output", "new!;/a.gpkg")
+    (tmp_path / "new!;").rename(tmp_path / "out")
     assert "ground=2,vegetation=5,pole=15,cable=14,pothole=65, by the standard codes" in jaxpc.messages
     assert dict(pyogrio.list_layers("out/a.gpkg").tolist()) == TYPES
     page = (tmp_path / "out/a.html").read_text(encoding="utf-8")
