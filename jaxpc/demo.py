@@ -69,11 +69,13 @@ def _demo(arguments: argparse.Namespace) -> None:
         picture, evaluation.sample, list(scores["iou"]), f"Simulated street, mIoU {100 * scores['miou']:.1f}"
     )
     cli.show(arguments, scores, metrics.score_table(scores))
-    step("inventory", labelled, "--output", assets)
-    say(
-        f"\nThat street is simulated, and was not trained on. "
-        f"Look at {picture}, {report} and {inventory.report}"
-    )
+    pictures = [picture, report]
+    if any(scores["iou"].get(name) for name in ("pole", "cable")):
+        step("inventory", labelled, "--output", assets)
+        pictures.append(inventory.report)
+    else:
+        say("\nThe model found no pole or cable, so there is no inventory; give it more --minutes")
+    say(f"\nThat street is simulated, and was not trained on. Look at {', '.join(map(str, pictures))}")
 
 
 if __name__ == "__main__":

@@ -52,4 +52,4 @@ def test_the_demo_learns_and_draws(tmp_path):
     scores = json.loads(call(sys.executable, "-m", "jaxpc.demo", "--minutes", 1.5, "--json", cwd=tmp_path))
     assert scores["oa"] > 0.5
     assert (tmp_path / "demo/comparison.png").read_bytes().startswith(b"\x89PNG")
-    assert len((tmp_path / "demo/inventory_poles.csv").read_text().splitlines()) > 1
+    assert len((tmp_path / "demo/inventory_spans.csv").read_text().splitlines()) > 1
