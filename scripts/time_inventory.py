@@ -1,4 +1,4 @@
-"""Time and peak memory of `jaxpc inventory` on shifted copies of a simulated street. Linux only.
+"""Time and peak memory of `jaxpc inventory` on shifted copies of a simulated street. Not on Windows.
 
 python scripts/time_inventory.py FOLDER 100000000
 """
@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from benchmarks.surveys import _run
+from benchmarks.timing import run_python
 
 from jaxpc import io
 from jaxpc.simulation import street
@@ -34,6 +34,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory(dir=sys.argv[1]) as name:
         scan, package = Path(name, "scan.las"), Path(name, "assets.gpkg")
         io.write_points(scan, copies(int(sys.argv[2])), CRS)
-        seconds, megabytes = _run("-m", "jaxpc.inventory", scan, "--output", package)
+        seconds, megabytes = run_python("-m", "jaxpc.inventory", scan, "--output", package)
         rows = {sheet.name: len(sheet.read_bytes().splitlines()) - 1 for sheet in Path(name).glob("*.csv")}
         print(f"{seconds:.1f} s, {megabytes} MB at most, {rows}")
