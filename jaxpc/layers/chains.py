@@ -1,17 +1,12 @@
-"""The PointNet family's layers on points: chains, a cloud's maximum, and feature propagation."""
-
-from collections.abc import Callable
+"""The PointNet family's layers on points: chains and feature propagation."""
 
 import flax.linen as nn
-import jax
-import jax.numpy as jnp
 from jax import Array
 
-from jaxpc import ops
 from jaxpc.layers.abstraction import UPDATE, Points
+from jaxpc.layers.clouds import Clouds
 from jaxpc.layers.linear import initial_kernel, matmul
 from jaxpc.layers.norm import BatchNorm, DenseNorm
-from jaxpc.layers.padding import gather
 
 
 class Chain(nn.Module):
@@ -35,11 +30,6 @@ class Chain(nn.Module):
         return x
 
 
-def cloud_max(x: Array, real: Array) -> Array:
-    """The greatest of each cloud's real rows [B, N, C]: [B, C], with zeros for an empty cloud."""
-    return jnp.where(real[:, :1], jnp.where(real[..., None], x, -jnp.inf).max(1), 0)
-
-
 class Propagation(nn.Module):
     """A `Chain` on [the features of `fine`, those of `coarse`], which are coarser `Points` or [B, C]."""
 
@@ -49,14 +39,13 @@ class Propagation(nn.Module):
 
     @nn.compact
     def __call__(self, fine: Points, coarse: Points | Array, train: bool) -> Points:
-        carry: Callable[[Array], Array]
-        if isinstance(coarse, Points):
-            carry, source = (
-                lambda values: interpolate(coarse._replace(features=values), fine),
-                coarse.features,
-            )
-        else:
-            carry, source = lambda values: values[:, None], coarse
+        source = coarse.features if isinstance(coarse, Points) else coarse
+
+        def carry(values: Array) -> Array:
+            if not isinstance(coarse, Points):
+                return values[:, None]
+            return Clouds(fine.xyz, fine.size).interpolate(Clouds(coarse.xyz, coarse.size), values, power=2)
+
         own = fine.features.shape[-1]
         kernel = self.param("kernel", self.kernel_init, (own + source.shape[-1], self.widths[0]))
         # A linear layer commutes with carrying, so the coarse features go through it while they are few.
@@ -66,15 +55,3 @@ class Propagation(nn.Module):
         x = nn.relu(BatchNorm(UPDATE, self.epsilon, name="norm")(x, fine.real, train))
         rest = Chain(self.widths[1:], self.epsilon, self.kernel_init, name="chain")
         return fine._replace(features=rest(x, fine.real, train))
-
-
-def interpolate(coarse: Points, fine: Points) -> Array:
-    """The features of the three nearest coarse points, weighted by 1 / (squared distance + 1e-8)."""
-    index, found = jax.vmap(
-        lambda xyz, n, queries, m: ops.knn(xyz, 3, count=n, queries=queries, query_count=m)
-    )(coarse.xyz, coarse.size, fine.xyz, fine.size)
-    squared = jnp.square(gather(coarse.xyz, index) - fine.xyz[:, :, None]).sum(-1)
-    weights = jnp.where(found, 1 / (squared + 1e-8), 0)
-    weights /= jnp.where(found[..., :1], weights.sum(-1, keepdims=True), 1)
-    first, second, third = (weights[..., j, None] * gather(coarse.features, index[..., j]) for j in range(3))
-    return first + second + third

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxpc import ops
-from jaxpc.layers.padding import gather, real_points
+from jaxpc.layers.clouds import Clouds
+from jaxpc.layers.padding import gather
 
 
 class Level(NamedTuple):
@@ -17,11 +18,15 @@ class Level(NamedTuple):
 
     @classmethod
     def search(cls, xyz: Array, count: Array, k: int) -> "Level":
-        return cls(xyz, count, jax.vmap(lambda points, n: ops.knn(points, k, count=n))(xyz, count))
+        return cls(xyz, count, Clouds(xyz, count).nearest(k))
+
+    @property
+    def clouds(self) -> Clouds:
+        return Clouds(self.xyz, self.size)
 
     @property
     def real(self) -> Array:
-        return real_points(self.size, self.xyz.shape[1])
+        return self.clouds.real
 
     def nearest(self, k: int) -> "Level":
         """The same level with only the first `k` neighbours."""
@@ -39,11 +44,7 @@ class Level(NamedTuple):
 
     def interpolate(self, coarse: "Level", features: Array) -> Array:
         """Carry the `features` of a coarser level to this one."""
-
-        def one(points: Array, values: Array, queries: Array, count: Array, query_count: Array) -> Array:
-            return ops.interpolate(points, values, queries, count=count, query_count=query_count)
-
-        return jax.vmap(one)(coarse.xyz, features, self.xyz, coarse.size, self.size)
+        return self.clouds.interpolate(coarse.clouds, features)
 
     def copy_nearest(self, coarse: "Level", features: Array) -> Array:
         """The same, from each point's one nearest."""
@@ -51,11 +52,7 @@ class Level(NamedTuple):
 
     def nearest_in(self, coarse: "Level") -> Array:
         """The index [B, N] of each point's nearest in a coarser level."""
-
-        def one(points: Array, queries: Array, count: Array, query_count: Array) -> Array:
-            return ops.knn(points, 1, count=count, queries=queries, query_count=query_count).index[:, 0]
-
-        return jax.vmap(one)(coarse.xyz, self.xyz, coarse.size, self.size)
+        return coarse.clouds.nearest(1, self.clouds).index[..., 0]
 
 
 def length(offset: Array) -> Array:

@@ -23,3 +23,10 @@ def gather(values: Array, index: Array) -> Array:
     return jax.vmap(lambda rows, at: rows.at[at].get(mode="promise_in_bounds", wrap_negative_indices=False))(
         values, index
     )
+
+
+def greatest(x: Array, real: Array) -> Array:
+    """The maximum of `x` [..., M, C] over its `real` [..., M] rows, which lead; zero if there are none."""
+    # The gradient looks for values equal to the maximum. Computed again, none might be, and it would be NaN.
+    x = jax.lax.optimization_barrier(jnp.where(real[..., None], x, -jnp.inf))
+    return jnp.where(real[..., :1], x.max(-2), 0)

@@ -12,9 +12,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxpc import ops
+from jaxpc.layers.clouds import Clouds
 from jaxpc.layers.linear import Dense
 from jaxpc.layers.padding import gather
-from jaxpc.layers.pyramid import Points
 from jaxpc.layers.ragged import Job, Tile, add_up, greatest
 from jaxpc.ops.cells import windows
 
@@ -33,7 +33,7 @@ class Keys(NamedTuple):
 
     @classmethod
     def of(
-        cls, level: Points, sparse: Array, sparse_count: Array, side: float, shift: Array, most: int
+        cls, level: Clouds, sparse: Array, sparse_count: Array, side: float, shift: Array, most: int
     ) -> "Keys":
         """Windows of `side`, moved by `shift` sides. `sparse` [B, S] are indices of the level's points."""
         (batch, size), real = level.real.shape, level.real[..., None]

@@ -11,6 +11,7 @@ from jax import Array
 from jaxpc import ops
 from jaxpc.block import Block
 from jaxpc.errors import UserError
+from jaxpc.layers.clouds import Clouds
 from jaxpc.layers.dropout import Dropout
 from jaxpc.layers.edges import pool_edges
 from jaxpc.layers.level import Level
@@ -119,5 +120,4 @@ class ConvPoint(nn.Module):
 
 def _among(fine: Level, xyz: Array, count: Array, k: int) -> Level:
     """`fine`, with its neighbours among the coarser points `xyz`."""
-    search = jax.vmap(lambda xyz, n, queries, m: ops.knn(xyz, k, count=n, queries=queries, query_count=m))
-    return fine._replace(neighbours=search(xyz, count, fine.xyz, fine.size))
+    return fine._replace(neighbours=Clouds(xyz, count).nearest(k, fine.clouds))

@@ -11,7 +11,7 @@ from jaxpc.layers.dropout import Dropout
 from jaxpc.layers.edge_conv import DifferenceLayer, masked_max
 from jaxpc.layers.linear import Dense
 from jaxpc.layers.norm import DenseNorm
-from jaxpc.layers.padding import clear_padding, real_points
+from jaxpc.layers.padding import clear_padding, greatest, real_points
 from jaxpc.ops.feature_knn import feature_knn
 
 SLOPE = 0.2
@@ -55,8 +55,9 @@ class DGCNN(nn.Module):
             jnp.concatenate(outputs, -1), real, train
         )
         x = nn.leaky_relu(x, SLOPE)
-        greatest = jnp.where(count[:, None] > 0, x.max(1, where=real[..., None], initial=-jnp.inf), 0)
-        x = jnp.concatenate([greatest, x.sum(1, where=real[..., None]) / jnp.maximum(count, 1)[:, None]], -1)
+        x = jnp.concatenate(
+            [greatest(x, real), x.sum(1, where=real[..., None]) / jnp.maximum(count, 1)[:, None]], -1
+        )
         for depth, width in enumerate(self.head_widths):
             x = nn.leaky_relu(DenseNorm(width, depth > 0, name=f"hidden_{depth}")(x, count > 0, train), SLOPE)
             x = Dropout(self.dropout, name=f"dropout_{depth}")(x, train)

@@ -14,12 +14,12 @@ from jax import Array
 
 from jaxpc.block import Block
 from jaxpc.errors import UserError
+from jaxpc.layers.clouds import Clouds
 from jaxpc.layers.edge_conv import masked_max
 from jaxpc.layers.kernel_points import KernelConv, Support
 from jaxpc.layers.linear import Dense, initial_kernel, matmul
 from jaxpc.layers.norm import BatchNorm
 from jaxpc.layers.padding import clear_padding, gather
-from jaxpc.layers.pyramid import Points
 from jaxpc.layers.ragged import Job, Tile, add_up, real_rows
 from jaxpc.layers.signals import Overflow, emit
 from jaxpc.ops.cells import grid_pool
@@ -77,7 +77,7 @@ class Up(nn.Module):
     """`Unary` on [nearest coarse feature, skip], with the first part multiplied before it is copied."""
 
     @nn.compact
-    def __call__(self, x: Array, coarse: Points, skip: Array, fine: Points, train: bool) -> Array:
+    def __call__(self, x: Array, coarse: Clouds, skip: Array, fine: Clouds, train: bool) -> Array:
         kernel = self.param("kernel", initial_kernel, (x.shape[-1] + skip.shape[-1], skip.shape[-1]))
         of_coarse, of_skip = jnp.split(kernel, [x.shape[-1]])
         copied = gather(project(x, of_coarse, coarse.real), coarse.nearest(1, fine).index[..., 0])
@@ -106,7 +106,7 @@ class KPConv(nn.Module):
                 f"kpconv's {last + 1} widths need as many `neighbours`, and {last} `shares` and `spare`"
             )
         xyz, x, count = clear_padding(block)
-        points, skips = Points(xyz, count), []
+        points, skips = Clouds(xyz, count), []
         for depth, width in enumerate(self.widths):
             deformed, real = self.deformable and depth >= max(last - 1, 1), points.real
             support = self._support(points, None, depth, deformed)
@@ -126,7 +126,7 @@ class KPConv(nn.Module):
         return Dense(self.num_classes, name="head")(activate(Dense(self.widths[0], name="hidden")(x)))
 
     @nn.nowrap
-    def _support(self, points: Points, queries: Points | None, depth: int, deformed: bool) -> Support:
+    def _support(self, points: Clouds, queries: Clouds | None, depth: int, deformed: bool) -> Support:
         """The nearest points within the level's radius."""
         most = self.deformable_neighbours if deformed else self.neighbours[depth]
         near = points.nearest(min(most, points.xyz.shape[1]), queries)
@@ -134,11 +134,11 @@ class KPConv(nn.Module):
         return support.within((DEFORMED_RADIUS if deformed else RADIUS) / SIGMA)
 
     @nn.nowrap
-    def _pool(self, points: Points, depth: int, slots: int, count: Array) -> Points:
+    def _pool(self, points: Clouds, depth: int, slots: int, count: Array) -> Clouds:
         """The level after `depth`, in a block of `slots` points of which `count` are real."""
         share, spare, side = np.float32(self.shares[depth]), self.spare[depth], self.cell * 2 ** (depth + 1)
         capacity = min(int(np.ceil(share * np.float32(slots))) + spare, points.xyz.shape[1])
         pooled = jax.vmap(lambda xyz, n: grid_pool(xyz, side, capacity, count=n))(*points)
         kept = jnp.minimum(pooled.occupied, jnp.ceil(share * count).astype(jnp.int32) + spare)
         emit(self, Overflow(pooled.occupied - kept))
-        return Points(pooled.points, kept)
+        return Clouds(pooled.points, kept)

@@ -7,11 +7,11 @@ from jax import Array
 from jaxpc import ops
 from jaxpc.block import Block
 from jaxpc.errors import UserError
+from jaxpc.layers.clouds import Clouds, farthest_levels
 from jaxpc.layers.edge_conv import EdgeNorm, masked_max
 from jaxpc.layers.linear import Dense, initial_kernel, matmul
 from jaxpc.layers.norm import BatchNorm, DenseNorm
 from jaxpc.layers.padding import clear_padding, gather
-from jaxpc.layers.pyramid import Points, farthest_levels
 from jaxpc.layers.vector_attention import SHARING, VectorAttention
 
 
@@ -36,7 +36,7 @@ class Down(nn.Module):
     neighbours: int
 
     @nn.compact
-    def __call__(self, x: Array, fine: Points, coarse: Points, train: bool) -> Array:
+    def __call__(self, x: Array, fine: Clouds, coarse: Clouds, train: bool) -> Array:
         kernel = self.param("kernel", initial_kernel, (3 + x.shape[-1], self.width))
         origin, near = fine.xyz[:, :1], fine.nearest(self.neighbours, coarse)
         of_j, of_i = (
@@ -50,7 +50,7 @@ class Summit(nn.Module):
     """Tell each point of the coarsest level about the whole cloud."""
 
     @nn.compact
-    def __call__(self, x: Array, level: Points, train: bool) -> Array:
+    def __call__(self, x: Array, level: Clouds, train: bool) -> Array:
         mean = x.sum(1, where=level.real[..., None]) / jnp.maximum(level.size, 1)[:, None]
         whole = jnp.broadcast_to(nn.relu(Dense(x.shape[-1], name="whole")(mean))[:, None], x.shape)
         return nn.relu(DenseNorm(x.shape[-1], name="mix")(jnp.concatenate([x, whole], -1), level.real, train))
@@ -58,7 +58,7 @@ class Summit(nn.Module):
 
 class Up(nn.Module):
     @nn.compact
-    def __call__(self, x: Array, coarse: Points, skip: Array, fine: Points, train: bool) -> Array:
+    def __call__(self, x: Array, coarse: Clouds, skip: Array, fine: Clouds, train: bool) -> Array:
         x = nn.relu(DenseNorm(skip.shape[-1], name="coarse")(x, coarse.real, train))
         skip = nn.relu(DenseNorm(skip.shape[-1], name="skip")(skip, fine.real, train))
         return skip + fine.interpolate(coarse, x)
@@ -79,7 +79,7 @@ class PointTransformer(nn.Module):
         if any(width % SHARING for width in self.widths):
             raise UserError(f"point_transformer's widths must be multiples of {SHARING}, got {self.widths}")
         xyz, x, count = clear_padding(block)
-        levels, _ = farthest_levels(Points(xyz, count), len(self.widths), lambda n: -(-n // 4))
+        levels, _ = farthest_levels(Clouds(xyz, count), len(self.widths), lambda n: -(-n // 4))
         x = nn.relu(DenseNorm(self.widths[0], False, name="stem")(x, levels[0].real, train))
         skips = []
         for depth, (level, width, k) in enumerate(zip(levels, self.widths, self.neighbours, strict=True)):

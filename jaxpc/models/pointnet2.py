@@ -7,10 +7,10 @@ from jax import Array
 from jaxpc.block import Block
 from jaxpc.errors import UserError
 from jaxpc.layers.abstraction import Ball, Points, SetAbstraction, scaled_widths
-from jaxpc.layers.chains import Chain, Propagation, cloud_max
+from jaxpc.layers.chains import Chain, Propagation
 from jaxpc.layers.dropout import Dropout
 from jaxpc.layers.linear import Dense
-from jaxpc.layers.padding import clear_padding
+from jaxpc.layers.padding import clear_padding, greatest
 from jaxpc.layers.signals import Auxiliary, emit
 
 # Each level's balls, finest first.
@@ -82,7 +82,7 @@ class _Hierarchy(nn.Module):
         )
         top, (first, second) = levels[-1], self._widths(512, 256)
         whole = Chain(self._widths(256, 512, 1024), **_OBJECT_STYLE, name="whole")
-        x = cloud_max(whole(jnp.concatenate([top.xyz, top.features], -1), top.real, train), top.real)
+        x = greatest(whole(jnp.concatenate([top.xyz, top.features], -1), top.real, train), top.real)
         x = Chain((first,), **_OBJECT_STYLE, name="hidden_0")(x, count > 0, train)
         x = Dropout(self.dropout, name="dropout_0")(x, train)
         vector = Chain((second,), **_OBJECT_STYLE, name="hidden_1")(x, count > 0, train)

@@ -4,14 +4,13 @@ The paper does not determine the network. docs/models.md says what we chose.
 """
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxpc.block import Block
 from jaxpc.layers.attention import SLOPE
 from jaxpc.layers.level import Level, length
-from jaxpc.layers.padding import clear_padding
+from jaxpc.layers.padding import clear_padding, greatest
 from jaxpc.layers.randla import (
     AUTHORS,
     LINEAR,
@@ -25,13 +24,6 @@ from jaxpc.layers.randla import (
 )
 from jaxpc.layers.random_levels import Copied, Pyramid, Run
 from jaxpc.models.scf_net import SCFBlock, offsets
-
-
-def greatest(x: Array, real: Array) -> Array:
-    """The maximum of `x` [..., M, C] over its `real` [..., M] rows, which lead; zero if there are none."""
-    # The gradient looks for values equal to the maximum. Computed again, none might be, and it would be NaN.
-    x = jax.lax.optimization_barrier(jnp.where(real[..., None], x, -jnp.inf))
-    return jnp.where(real[..., :1], x.max(-2), 0)
 
 
 class Augmenter(nn.Module):

@@ -11,12 +11,12 @@ from jax import Array
 from jaxpc.block import Block
 from jaxpc.errors import UserError
 from jaxpc.layers import linear
+from jaxpc.layers.clouds import Clouds, farthest_levels
 from jaxpc.layers.dropout import Dropout
 from jaxpc.layers.edge_conv import masked_max
 from jaxpc.layers.kernel_points import KernelConv, Support
 from jaxpc.layers.norm import BatchNorm, DenseNorm
 from jaxpc.layers.padding import clear_padding
-from jaxpc.layers.pyramid import Points, farthest_levels
 from jaxpc.layers.signals import Overflow, emit
 from jaxpc.layers.window_attention import Keys, WindowAttention, small_normal
 from jaxpc.ops.ball import ball_query
@@ -31,7 +31,7 @@ class Stem(nn.Module):
     neighbours: int
 
     @nn.compact
-    def __call__(self, x: Array, level: Points, train: bool) -> Array:
+    def __call__(self, x: Array, level: Clouds, train: bool) -> Array:
         near = jax.vmap(lambda p, n: ball_query(p, 2.5 * self.sigma, self.neighbours, count=n))(*level)
         start = nn.initializers.normal((2 / (self.width * (x.shape[-1] + 15))) ** 0.5)
         convolution = KernelConv(self.width, 1.5, 0.015, "freely", kernel_init=start, name="convolution")
@@ -56,7 +56,7 @@ class TransformerBlock(nn.Module):
 
 class Up(nn.Module):
     @nn.compact
-    def __call__(self, x: Array, coarse: Points, skip: Array, fine: Points) -> Array:
+    def __call__(self, x: Array, coarse: Clouds, skip: Array, fine: Clouds) -> Array:
         x = Dense(skip.shape[-1], name="coarse")(LayerNorm(name="coarse_norm")(x))
         return Dense(skip.shape[-1], name="skip")(LayerNorm(name="skip_norm")(skip)) + fine.interpolate(
             coarse, x
@@ -85,7 +85,7 @@ class StratifiedTransformer(nn.Module):
                 "stratified_transformer needs as many `depths` as `widths`, each a multiple of `head_width`"
             )
         xyz, x, count = clear_padding(block)
-        levels, sample = farthest_levels(Points(xyz, count), len(self.widths), lambda n: n // 4 + 1)
+        levels, sample = farthest_levels(Clouds(xyz, count), len(self.widths), lambda n: n // 4 + 1)
         rates = np.split(np.linspace(0, self.drop_path, sum(self.depths)), np.cumsum(self.depths))
         x, skips = Stem(self.widths[0], self.cell, self.stem_neighbours, name="stem")(x, levels[0], train), []
         for depth, (level, width) in enumerate(zip(levels, self.widths, strict=True)):
@@ -103,7 +103,7 @@ class StratifiedTransformer(nn.Module):
 
     @nn.nowrap
     def _stage(
-        self, x: Array, level: Points, sample: Array, depth: int, rates: np.ndarray, train: bool
+        self, x: Array, level: Clouds, sample: Array, depth: int, rates: np.ndarray, train: bool
     ) -> Array:
         side, parities = self.window * self.cell * 2**depth, jnp.arange(len(rates)) % 2
         sparse = sample[:, : x.shape[1] // 8 + 1], jnp.minimum(level.size // 8 + 1, level.size)

@@ -9,12 +9,12 @@ from jax import Array
 from jaxpc.block import Block
 from jaxpc.errors import UserError
 from jaxpc.layers.abstraction import UPDATE, Ball, Points, SetAbstraction, glorot_normal, scaled_widths
-from jaxpc.layers.chains import Chain, Propagation, cloud_max
+from jaxpc.layers.chains import Chain, Propagation
 from jaxpc.layers.dropout import Dropout
 from jaxpc.layers.linear import Dense, initial_kernel
 from jaxpc.layers.mamba import Mixer
 from jaxpc.layers.norm import BatchNorm
-from jaxpc.layers.padding import clear_padding, gather
+from jaxpc.layers.padding import clear_padding, gather, greatest
 from jaxpc.layers.voxels import convolve, trilinear, voxel_means
 
 # Each level's balls, and the chain that arrives at each level: finest first.
@@ -115,11 +115,11 @@ class UMamba(nn.Module):
             points = MambaStage(self.cell, name=f"mamba_{depth}")(abstract(points, train))
             levels.append(points)
             share = self.param(f"share_{depth}", nn.initializers.zeros, ())
-            summary.append(share * cloud_max(points.features, points.real))
+            summary.append(share * greatest(points.features, points.real))
         whole = Chain(scaled_widths((256, 512, 1024), self.width), kernel_init=glorot_normal, name="whole")
         x = whole(jnp.concatenate([points.xyz, points.features], -1), points.real, train)
 
-        coarse: Points | Array = jnp.concatenate([*summary, cloud_max(x, points.real)], -1)
+        coarse: Points | Array = jnp.concatenate([*summary, greatest(x, points.real)], -1)
         for depth, fine in reversed(list(enumerate(levels))):
             propagate = Propagation(scaled_widths(DECODER[depth], self.width), name=f"decoder_{depth}")
             coarse = points = propagate(fine, coarse, train)

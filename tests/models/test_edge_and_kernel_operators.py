@@ -9,8 +9,8 @@ import pytest
 
 from jaxpc import Block, models, ops
 from jaxpc.errors import UserError
+from jaxpc.layers.clouds import Clouds, farthest_levels
 from jaxpc.layers.kernel_points import KernelConv, Support
-from jaxpc.layers.pyramid import Points, farthest_levels
 from jaxpc.layers.signals import SIGNALS, Signals
 from jaxpc.layers.vector_attention import VectorAttention
 from jaxpc.layers.window_attention import Keys, WindowAttention
@@ -137,7 +137,7 @@ def test_vector_attention():
 
 @pytest.mark.slow
 def test_transition_down():
-    fine, coarse = Points(XYZ, COUNT), Points(XYZ[:, :10], np.minimum(COUNT, 10))
+    fine, coarse = Clouds(XYZ, COUNT), Clouds(XYZ[:, :10], np.minimum(COUNT, 10))
     variables, ours, _ = run(point_transformer.Down(7, 5), X, fine, coarse, train=True)
     p, present = variables["params"], NEAR.mask[:, :10]
     edges = (np.concatenate([OFFSETS, at_neighbours(X)], -1) @ p["kernel"])[:, :10]
@@ -193,7 +193,7 @@ def test_a_wide_layer_is_computed_on_real_rows_alone():
 @pytest.mark.parametrize(("shift", "form"), [(0.0, contextlib.nullcontext), (0.5, ops.accelerator_form)])
 def test_window_attention(shift, form):
     side, sparse, sparse_count = 0.45, np.tile(np.arange(0, 40, 2), (3, 1)), (COUNT + 1) // 2
-    keys = quick_jit(lambda level: Keys.of(level, sparse, sparse_count, side, shift, 99))(Points(XYZ, COUNT))
+    keys = quick_jit(lambda level: Keys.of(level, sparse, sparse_count, side, shift, 99))(Clouds(XYZ, COUNT))
 
     def literal(p, x):
         relative = XYZ - XYZ.min(1, where=REAL[..., None], initial=1, keepdims=True)
@@ -229,7 +229,7 @@ def test_window_attention(shift, form):
 
 @pytest.mark.slow
 def test_one_farthest_point_search_serves_every_level():
-    levels, _ = farthest_levels(Points(XYZ[:1], COUNT[:1]), 3, lambda n: n // 2)
+    levels, _ = farthest_levels(Clouds(XYZ[:1], COUNT[:1]), 3, lambda n: n // 2)
     again = farthest_points(levels[1].xyz[0], 10).index
     np.testing.assert_array_equal(levels[2].xyz[0], levels[1].xyz[0][again])
 
