@@ -6,6 +6,7 @@ import json
 import os
 import subprocess
 
+import jax
 import numpy as np
 
 from benchmarks.results import Goal, Results, Row
@@ -13,7 +14,8 @@ from benchmarks.settings import Settings
 from benchmarks.stores import FEATURES, GRID, store_of
 from benchmarks.timing import median_seconds
 from benchmarks.trial import Trial
-from jaxpc import io, recipes, runtime
+from jaxpc import io, models, recipes, runtime
+from jaxpc.config import Recipe
 from jaxpc.console import say
 from jaxpc.data.survey import places
 from jaxpc.inference.voting import covering_batches
@@ -21,16 +23,30 @@ from jaxpc.inference.voting import covering_batches
 # What jaxpc.process does for us, so that the peers have it too.
 KEEP_MEMORY = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
 OPEN3D_SHAPES = ((1, 8192), (2, 8192), (4, 4096), (1, 32_768))
+RANDLA_POINTS = 32_768  # on each device
 INFERENCE, TRAINING = "inference points/s", "training points/s"
 
 
 def measure(settings: Settings) -> Results:
     if not settings.peers:
         say("No --peers folder was given, so only jaxpc is timed.")
-    if "ga_attention" in settings.networks or "all" in settings.networks:
+    asked = set(models.NETWORKS if "all" in settings.networks else settings.networks)
+    if "ga_attention" in asked:
         yield from _ga_attention(settings)
-    if "corridor_net" in settings.networks or "all" in settings.networks:
-        yield from _model(settings)
+    open3d = []
+    if asked & {"corridor_net", "randla_net_open3d"} and settings.peers and runtime.on_cpu():
+        for batch, points in OPEN3D_SHAPES:
+            report = _run(settings, "open3d_randlanet.py", batch, points)
+            open3d.append(
+                _row("Open3D-ML RandLA-Net", batch, points, report["inference"], report["training"])
+            )
+            yield open3d[-1]
+    if "corridor_net" in asked:
+        yield from _model(settings, open3d)
+    if "randla_net_open3d" in asked:
+        recipe = recipes.recipe_for("randla_net_open3d", GRID, FEATURES)
+        recipe = _shaped(recipe, jax.local_device_count(), settings.block_points or RANDLA_POINTS)
+        yield from _beside(settings, "RandLA-Net", recipe, open3d, "Open3D-ML", least=2.5)
 
 
 def _ga_attention(settings: Settings) -> Results:
@@ -44,26 +60,32 @@ def _ga_attention(settings: Settings) -> Results:
         peers.append(_row(name, batch, points, report["inference_network"], report["training_network"]))
         yield peers[-1]
 
-    blocks = dataclasses.replace(recipe.blocks, points=points)
-    recipe = dataclasses.replace(recipe, blocks=blocks, batch=batches[-1])
+    yield from _beside(
+        settings, "GA-Attention", _shaped(recipe, batches[-1], points), peers, "PyTorch", least=2
+    )
+
+
+def _shaped(recipe: Recipe, batch: int, points: int) -> Recipe:
+    return dataclasses.replace(recipe, batch=batch, blocks=dataclasses.replace(recipe.blocks, points=points))
+
+
+def _beside(
+    settings: Settings, name: str, recipe: Recipe, peers: list[Row], maker: str, least: float
+) -> Results:
     trial = Trial(recipe, store_of(settings.inputs.street, FEATURES, settings.work))
     timings = [trial.inference(), *([] if settings.inference_only else [trial.training()])]
-    ours = _row("jaxpc GA-Attention", recipe.batch, points, *(each.points_a_second for each in timings))
+    ours = _row(
+        f"jaxpc {name}", recipe.batch, recipe.blocks.points, *(each.points_a_second for each in timings)
+    )
     yield ours | {"correct": all(each.correct for each in timings)}
     for job, column in (("inference", INFERENCE), ("training", TRAINING)):
         if peers and ours[column]:
             ratio = ours[column] / max(peer[column] for peer in peers)
-            yield Goal(f"GA-Attention {job}, geometry included", ratio, "x PyTorch's best", least=2)
+            yield Goal(f"{name} {job}, geometry included", ratio, f"x {maker}'s best", least=least)
 
 
-def _model(settings: Settings) -> Results:
+def _model(settings: Settings, peers: list[Row]) -> Results:
     """The model as predict runs it, on the blocks that cover some scans. Padding is not counted."""
-    peers = []
-    for batch, points in OPEN3D_SHAPES if settings.peers and runtime.on_cpu() else ():
-        report = _run(settings, "open3d_randlanet.py", batch, points)
-        peers.append(_row("Open3D-ML RandLA-Net", batch, points, report["inference"], report["training"]))
-        yield peers[-1]
-
     model = settings.inputs.load_model()
     card, predictor = model.card, model.predictor
     thinned = model.thin(io.open_points(settings.inputs.survey(100_000)))
