@@ -8,6 +8,8 @@ import dataclasses
 import hashlib
 import itertools
 import json
+import logging
+import re
 import secrets
 import shutil
 from collections.abc import Callable, Iterator
@@ -33,6 +35,11 @@ T = TypeVar("T")
 KEPT_CHECKPOINTS = 2
 _PROGRESS = "progress.json"
 _UNSAVED = "the checkpoint could not be saved"
+
+# Orbax logs a traceback for each failure that it also raises, and those are explained here.
+logging.getLogger("absl").addFilter(
+    lambda entry: "Traceback" not in entry.getMessage() and not entry.exc_info
+)
 
 
 @record
@@ -215,5 +222,5 @@ def _explained(path: Path, problem: str = "the checkpoint is damaged or incomple
     try:
         yield
     except Exception as error:  # Orbax and TensorStore raise many kinds
-        cause = str(error).partition("\n")[0][:200]
+        cause = re.sub(r' "[^"]*"', "", str(error).partition("\n")[0])[:200]  # without its long paths
         raise UserError(f"{path}: {problem} ({cause})") from error

@@ -37,6 +37,16 @@ def allow_open_files() -> None:
             resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
 
 
+def drop_late_write_errors() -> None:
+    """Once one write of a checkpoint has failed, each of the others would print a traceback as it ends."""
+
+    def hook(event: "sys.UnraisableHookArgs") -> None:
+        if str(event.exc_value) != "Event loop is closed":
+            sys.__unraisablehook__(event)
+
+    sys.unraisablehook = hook
+
+
 @contextmanager
 def interruptible() -> Iterator[None]:
     """Make SIGTERM act as Ctrl-C does, and let both reach the threads that call `stop_if_interrupted`."""

@@ -1,10 +1,13 @@
 """A run's figures, as JSON lines and for TensorBoard."""
 
 import json
+import time
 from pathlib import Path
 from typing import Any
 
-from tensorboardX import SummaryWriter
+from tensorboardX.event_file_writer import EventsWriter
+from tensorboardX.proto.event_pb2 import Event, SessionLog
+from tensorboardX.proto.summary_pb2 import Summary
 
 from jaxpc.atomic import atomic
 from jaxpc.training.folder import METRICS, TENSORBOARD
@@ -17,13 +20,20 @@ class Log:
         kept = [row for row in read_history(run) if row["step"] <= step]
         with atomic(self._path) as partial:
             partial.write_text("".join(json.dumps(row) + "\n" for row in kept))
-        self._board = SummaryWriter(str((run / TENSORBOARD).resolve()), purge_step=step + 1)
+        (run / TENSORBOARD).mkdir(exist_ok=True)
+        # SummaryWriter writes on a thread, which a full disk would kill, and its queue then block for ever.
+        self._board = EventsWriter(str((run / TENSORBOARD).resolve() / "events"))
+        self._event(step + 1, session_log=SessionLog(status=SessionLog.START))  # drops the later steps
 
     def write(self, step: int, figures: dict[str, float]) -> None:
         with self._path.open("a") as lines:
             lines.write(json.dumps({"step": step, **figures}) + "\n")
-        for name, value in figures.items():
-            self._board.add_scalar(name, value, step)
+        values = [Summary.Value(tag=name, simple_value=value) for name, value in figures.items()]
+        self._event(step, summary=Summary(value=values))
+
+    def _event(self, step: int, **content: Any) -> None:
+        self._board.write_event(Event(wall_time=time.time(), step=step, **content))
+        self._board.flush()
 
     def close(self) -> None:
         self._board.close()
