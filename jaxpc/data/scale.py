@@ -1,8 +1,8 @@
 """The grid size that suits a set of labelled files, from pothole patches to aerial tiles.
 
 A coarse grid gives each block more surroundings and a run more passes over the data, but blurs
-labels together. The search starts at a street's grid, or a coarser one for sparse scans, and goes
-finer for as long as that pays.
+labels together. The search starts at a street's grid, or a coarser one for sparse scans and a finer
+one for tiny ones, and goes finer for as long as that pays.
 """
 
 import math
@@ -19,6 +19,7 @@ from jaxpc.data.summary import Summary, read
 GRIDS = [round(step * 10.0**power, 4) for power in range(-3, 1) for step in (1, 1.5, 2, 3, 5, 7)]
 STREET_GRID = 0.2
 SPARSE = 0.8  # a grid that keeps this share of the points is hardly thinning them
+FEWEST_KEPT = 500  # points that a grid must leave of an average file, to show any shape
 COST_OF_HALVING = 0.035  # the mIoU that a grid half the size must win back
 EXACT = 0.96  # labels seldom follow a border more closely, so an mIoU above this counts for no more
 _FILES, _POINTS = 8, 100_000  # sampled, and from each
@@ -38,6 +39,8 @@ def choose_grid(summaries: Sequence[Summary], benchmark: Benchmark) -> float:
     start, distinct = GRIDS.index(STREET_GRID), kept(GRIDS[0])
     while start + 1 < len(GRIDS) and kept(GRIDS[start + 1]) >= SPARSE * distinct:
         start += 1
+    while kept(GRIDS[start]) < min(FEWEST_KEPT * len(clouds), SPARSE * distinct):
+        start -= 1
     best, best_worth = GRIDS[start], -math.inf
     for grid in GRIDS[start::-1]:
         cost = COST_OF_HALVING * math.log2(GRIDS[start] / grid)
