@@ -137,6 +137,8 @@ def export(run: Path, folder: Path, overwrite: bool = False, stablehlo: bool = F
     card, variables = read_model(run)
     if run.resolve().is_relative_to(folder.resolve()):
         raise UserError(f"{folder} holds the run itself; export to another folder")
+    if folder.resolve() == Path.cwd():
+        raise UserError(f"{folder} is the current folder; export to a folder of its own")
     if folder.is_file() or any(folder.glob("*")):
         refuse_existing(folder, overwrite)
         if folder.is_file() or {path.name for path in folder.iterdir()} - {MODEL_FILE, WEIGHTS, STABLEHLO}:

@@ -37,6 +37,8 @@ def run(
     def prepared() -> None:
         if distributed:
             cluster.join(*place)
+        if (scratch := getattr(arguments, "scratch", None)) and not scratch.is_dir():
+            raise UserError(f"--scratch {scratch}: no such folder")
         for plugin in arguments.plugin:
             from jaxpc.config_files import run_plugin
 

@@ -78,6 +78,10 @@ class Benchmark:
     def __post_init__(self) -> None:
         check_distinct(self.classes)
 
+    @property
+    def default_split(self) -> str:
+        return "test" if self.test else "val"
+
     def read_with(self, **given: Any) -> "Benchmark":
         """The same benchmark with those of the `given` fields that are not None."""
         return dataclasses.replace(

@@ -81,14 +81,15 @@ def _eval(arguments: argparse.Namespace) -> None:
 
 def _score_model(arguments: argparse.Namespace) -> "Evaluation":
     from jaxpc.checkpoints import read_run
-    from jaxpc.inference.classifier import Classifier, chosen_objects, evaluate_objects
+    from jaxpc.data.objects import chosen_objects
+    from jaxpc.inference.classifier import Classifier, evaluate_objects
     from jaxpc.inference.evaluation import evaluate, named_parts, own_split, split_parts
     from jaxpc.inference.loading import load
 
     model, run, names = load(arguments.model), read_run(arguments.model), arguments.data
     benchmark = model.card.benchmark.ignoring(arguments.ignore)
     data = Path(names[0]) if names else Path(run.data) if run else Path("data", benchmark.name)
-    split = arguments.split or ("test" if benchmark.test else "val")
+    split = arguments.split or benchmark.default_split
     if not names and not data.is_dir():
         raise UserError(
             f"{data}: no such folder; name the files to score with --data. {benchmark.how_to_get}"

@@ -48,17 +48,17 @@ def _predict(arguments: argparse.Namespace) -> None:
     sys.setswitchinterval(5e-4)
     with _starting_up():
         from jaxpc.console import say
-        from jaxpc.inference.outputs import plan_outputs
-
-        outputs = plan_outputs(arguments.inputs, arguments.output)
-
         from jaxpc.inference.classifier import Classifier
         from jaxpc.inference.labelling import label_files
         from jaxpc.inference.loading import load
         from jaxpc.inference.object_labelling import label_objects
-        from jaxpc.io import LabelOptions
+        from jaxpc.inference.outputs import plan_outputs
+        from jaxpc.io import SUFFIXES, LabelOptions
+        from jaxpc.io.object_files import OBJECT_SUFFIXES
 
         model = load(arguments.model)
+    suffixes = (*SUFFIXES, *(OBJECT_SUFFIXES if isinstance(model, Classifier) else ()))
+    outputs = plan_outputs(arguments.inputs, arguments.output, suffixes)
     writing = LabelOptions(
         model.classes, arguments.output_field, arguments.confidence, tuple(sorted(arguments.keep))
     )

@@ -12,6 +12,10 @@ from jaxpc.errors import UserError
 T = TypeVar("T")
 
 
+class WorkerDied(UserError):
+    pass
+
+
 @contextmanager
 def batches(sampler: Callable[[int], T], steps: range, workers: int = 0) -> Iterator[Iterator[T]]:
     """What `sampler` makes of each step, in order. With no `workers`, one thread of this process calls it."""
@@ -26,7 +30,7 @@ def batches(sampler: Callable[[int], T], steps: range, workers: int = 0) -> Iter
             try:
                 return pipes[(step - steps.start) % workers][0].recv()
             except (EOFError, OSError):
-                raise UserError(
+                raise WorkerDied(
                     "a loader worker died, perhaps for lack of memory; try fewer --workers"
                 ) from None
 

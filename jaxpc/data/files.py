@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from jaxpc import io
@@ -19,7 +19,9 @@ SPLIT_NAMES = {
 _SIDECARS = (".txt", ".csv")  # beside other point files, these are as often notes or tile lists
 
 
-def files_in(folder: Path, skipping: Path | None = None) -> list[Path]:
+def files_in(
+    folder: Path, skipping: Path | None = None, suffixes: Collection[str] = io.SUFFIXES
+) -> list[Path]:
     """The point files in and below `folder`, except hidden ones and those in a subfolder `skipping`."""
     files, seen = [], {folder.resolve(), *([skipping.resolve()] if skipping else [])}
     for parent, folders, names in os.walk(folder, onerror=_raise, followlinks=True):
@@ -27,10 +29,18 @@ def files_in(folder: Path, skipping: Path | None = None) -> list[Path]:
         folders[:] = [name for target, name in fresh.items() if target not in seen]
         seen.update(fresh)
         paths = (Path(parent, name) for name in names if not name.startswith("."))
-        files += [path for path in paths if path.suffix.lower() in io.SUFFIXES]
+        files += [path for path in paths if path.suffix.lower() in suffixes and not _is_inventory_table(path)]
     if all(path.suffix.lower() in _SIDECARS for path in files):
         return sorted(files)
     return sorted(path for path in files if path.suffix.lower() not in _SIDECARS or not _is_note(path))
+
+
+def _is_inventory_table(path: Path) -> bool:
+    """Whether `jaxpc inventory` wrote this file, whose x, y and elevation would pass for points."""
+    if path.suffix != ".csv":
+        return False
+    with path.open(encoding="utf-8-sig", errors="replace") as stream:
+        return {"id", "fit_error", "seen", "doubts"} <= set(stream.readline(1000).strip().split(","))
 
 
 def _raise(error: OSError) -> None:
@@ -58,14 +68,16 @@ def matching(name: str | Path) -> list[Path]:
     return [Path(match) for match in matches]
 
 
-def expand(names: Iterable[str | Path], skipping: Path | None = None) -> dict[Path, Path]:
+def expand(
+    names: Iterable[str | Path], skipping: Path | None = None, suffixes: Collection[str] = io.SUFFIXES
+) -> dict[Path, Path]:
     """The files that these files, folders and wildcards name, each with its path below its folder."""
     found: dict[Path, tuple[Path, Path]] = {}
     for name in names:
         for match in matching(name):
-            files = files_in(match, skipping) if match.is_dir() else [match]
+            files = files_in(match, skipping, suffixes) if match.is_dir() else [match]
             if not files:
-                raise UserError(f"{match} holds no point files ({' '.join(sorted(io.SUFFIXES))})")
+                raise UserError(f"{match} holds no point files ({' '.join(sorted(suffixes))})")
             for file in files:
                 below = file.relative_to(match) if match.is_dir() else Path(file.name)
                 found.setdefault(file.resolve(), (file, below))

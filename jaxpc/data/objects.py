@@ -13,7 +13,7 @@ from jaxpc.block import UNLABELLED, Block, ObjectLabels
 from jaxpc.config import Augmentation, Benchmark, Blocks, Inputs
 from jaxpc.data.augmentation import augment
 from jaxpc.data.blocks import make_block
-from jaxpc.data.files import SPLIT_NAMES, matching, split_paths
+from jaxpc.data.files import SPLIT_NAMES, files_in, matching, split_paths
 from jaxpc.data.labels import class_of_code, label_codes, look_up
 from jaxpc.data.tiles import FEATURES, LABEL
 from jaxpc.errors import UserError
@@ -48,7 +48,11 @@ def named_for(split: str, paths: Sequence[Path]) -> list[Path]:
 
 
 def holds_objects(path: Path) -> bool:
-    return bool(object_files(path))
+    return bool(object_files(path)) and not (path.is_dir() and any(map(_is_scan, files_in(path))))
+
+
+def _is_scan(path: Path) -> bool:
+    return path.suffix.lower() in (".las", ".laz", ".ply")
 
 
 def object_codes(path: Path, codes: np.ndarray | None) -> np.ndarray:
@@ -93,6 +97,17 @@ def split_objects(benchmark: Benchmark, data: Path, split: str) -> ObjectSet:
         rows = np.flatnonzero(objects.classes == label)
         held[rows[max(int(len(rows) * (1 - HELD_OUT)), 1) :]] = True
     return replace(objects.part(held), held_out=True) if split == "val" else objects.part(~held)
+
+
+def chosen_objects(benchmark: Benchmark, data: Path, names: Sequence[str], split: str | None) -> ObjectSet:
+    """A split of the model's own data set, or of another folder by its files' names; or else the `names`."""
+    if not names or (len(names) == 1 and all((data / name).exists() for name in benchmark.train)):
+        return split_objects(benchmark, data, split or benchmark.default_split)
+    if len(names) == 1 and (paths := named_for(split or "test", object_files(data))):
+        return named_objects(benchmark, paths)
+    if split:
+        raise UserError(f"--split {split}: {names[0]} has no file whose name starts with {split}")
+    return named_objects(benchmark, names)
 
 
 def object_block(objects: Sequence[np.ndarray], batch: int, inputs: Inputs, blocks: Blocks) -> Block:

@@ -1,14 +1,12 @@
 """A trained network that gives one class to a whole object."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxpc import metrics
-from jaxpc.config import Benchmark
-from jaxpc.data.objects import ObjectSet, named_for, named_objects, object_block, object_files, split_objects
+from jaxpc.data.objects import ObjectSet, object_block
 from jaxpc.errors import UserError
 from jaxpc.inference.trained import Trained
 from jaxpc.report.evaluation import Evaluation, listed
@@ -32,17 +30,6 @@ class Classifier(Trained):
         batches = ((len(part), object_block(part, size, card.inputs, card.blocks)) for part in parts)
         answers = [answer[:count] for count, answer in self.predictor.answers(batches)]
         return np.concatenate([np.empty((0, len(card.names)), np.float32), *answers])
-
-
-def chosen_objects(benchmark: Benchmark, data: Path, names: Sequence[str], split: str | None) -> ObjectSet:
-    """A split of the model's own data set, or of another folder by its files' names; or else the `names`."""
-    if not names or (len(names) == 1 and all((data / name).exists() for name in benchmark.train)):
-        return split_objects(benchmark, data, split or ("test" if benchmark.test else "val"))
-    if len(names) == 1 and (paths := named_for(split or "test", object_files(data))):
-        return named_objects(benchmark, paths)
-    if split:
-        raise UserError(f"--split {split}: {names[0]} has no file whose name starts with {split}")
-    return named_objects(benchmark, names)
 
 
 def evaluate_objects(model: Classifier, objects: ObjectSet) -> Evaluation:

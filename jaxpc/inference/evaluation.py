@@ -24,7 +24,7 @@ Parts = dict[Path, Sequence[Region]]  # files, each with the rectangles that cou
 
 def own_split(benchmark: Benchmark, data: Path, split: str | None) -> str | None:
     """The split to score if `data` is laid out as the model's own data set was, and otherwise None."""
-    split = split or ("test" if benchmark.test or (data / "test").is_dir() else "val")
+    split = split or ("test" if (data / "test").is_dir() else benchmark.default_split)
     names = getattr(benchmark, split) or [region.file for region in benchmark.holdout if split == "val"]
     present = [(data / name).exists() for name in names]
     # Part of a published data set is an incomplete download; part of a user's is a name in common.

@@ -32,8 +32,6 @@ def label_files(
 
     Each process of a job takes a stretch of the inputs, and all get the whole outcome.
     """
-    if scratch and not scratch.is_dir():
-        raise UserError(f"--scratch {scratch}: no such folder")
     outcome = _label_share(model, outputs, reading, writing, overwrite, scratch)
     return Outcome.joined(cluster.gather(dataclasses.asdict(outcome)))
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxpc import cluster, io
 from jaxpc.atomic import refuse_existing
+from jaxpc.data.rebatch import Rebatcher
 from jaxpc.errors import UserError
 from jaxpc.inference.classifier import Classifier
 from jaxpc.inference.outputs import Outcome, Outputs
@@ -56,11 +57,11 @@ def _label_one(
     if points is None or not points.usable.any() or len(points.xyz) > MAX_POINTS:
         raise UserError(f"{source.path}: as one object, a file must have from 1 to {MAX_POINTS:,} points")
     (probabilities,) = model.probabilities([points.xyz[points.usable]])
-    left = model.codes(np.where(points.usable, probabilities.argmax(), -1), unlabelled=-1)
+    labels = model.codes(np.where(points.usable, probabilities.argmax(), -1), unlabelled=-1)
+    left = Rebatcher(iter(()), labels)
 
     def take(count: int) -> tuple[np.ndarray, np.ndarray]:
-        nonlocal left
-        codes, left = np.split(left, [count])
+        codes = left.take(count)
         return codes, np.where(codes < 0, 0, probabilities.max()).astype(np.float32)
 
     return len(points.xyz), io.write_labelled(source, output, take, writing)

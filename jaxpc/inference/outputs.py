@@ -1,7 +1,7 @@
 """Where each labelled file goes, which are there already, and how each fared."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -50,10 +50,10 @@ class Outcome:
             self.failed[str(path)] = f"{path}: {error}"
 
 
-def plan_outputs(inputs: Sequence[str], output: Path) -> Outputs:
+def plan_outputs(inputs: Sequence[str], output: Path, suffixes: Collection[str] = io.SUFFIXES) -> Outputs:
     """Pair inputs with outputs, refusing any that would replace an input or each other."""
     single = not output.is_dir() and output.suffix[1:2].isalpha()
-    found = expand(inputs, skipping=None if single else output)
+    found = expand(inputs, None if single else output, suffixes)
     if single and len(found) > 1:
         raise UserError(f"--output {output} is one file, but there are {len(found)} inputs; name a folder")
     names = output_names(found)

@@ -36,10 +36,7 @@ class Outputs:
 
     def check(self, inputs: Sequence[str], overwrite: bool) -> list[Path]:
         """The point files that `inputs` name, once it is clear that all outputs may be written."""
-        named = {Path(name) for name in inputs}
-        files = [file for file in expand(inputs) if file in named or not _is_sheet(file)]
-        if not files:
-            raise UserError(f"{inputs[0]} holds an inventory's tables, but no point files")
+        files = list(expand(inputs))
         for path in self.paths:
             if path.is_dir():
                 raise UserError(f"{path} is a folder")
@@ -69,12 +66,6 @@ class Outputs:
             }
             backdrop = {name: plan / frame.to_metres[0] for name, plan in inventory.backdrop.items()}
             write_assets(partial[self.report], facts, inventory.tables, backdrop)
-
-
-def _is_sheet(path: Path) -> bool:
-    """Whether a file is a table of an earlier inventory."""
-    with path.open(encoding="utf-8-sig", errors="replace") as stream:
-        return stream.readline(1000).strip() in map(",".join, COLUMNS.values())
 
 
 def _write_layer(path: Path, name: str, table: Table, crs: str | None) -> None:

@@ -10,6 +10,7 @@ from jaxpc.atomic import atomic
 from jaxpc.errors import UserError
 
 OBJECT_SUFFIXES = (".h5", ".hdf5")
+_OURS = "jaxpc"
 MAX_OBJECT_POINTS = 2**28  # in a file, which is held in memory; ScanObjectNN's largest has 23 million
 
 
@@ -47,9 +48,11 @@ def write_object_labels(source: Path, output: Path, fields: dict[str, np.ndarray
     with atomic(output) as partial:
         shutil.copyfile(source, partial)
         with h5py.File(partial, "r+") as file:
+            if "confidence" in file and _OURS in file["confidence"].attrs:  # of the labels now replaced
+                del file["confidence"]
             for name, values in fields.items():
                 file.pop(name, None)
-                file[name] = values
+                file.create_dataset(name, data=values).attrs[_OURS] = True
 
 
 def _check_shapes(path: Path, shapes: dict[str, tuple[int, ...]]) -> None:

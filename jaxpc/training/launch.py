@@ -11,7 +11,7 @@ from jaxpc.checkpoints import RunRecord
 from jaxpc.config import Config
 from jaxpc.config_files import load_config, parse
 from jaxpc.console import aligned, say
-from jaxpc.data.objects import holds_objects, split_objects
+from jaxpc.data.objects import holds_objects, object_files, split_objects
 from jaxpc.errors import UserError
 from jaxpc.formats import FORMAT_VERSION
 from jaxpc.inference.classifier import Classifier, evaluate_objects
@@ -27,7 +27,7 @@ from jaxpc.training.describe import describe
 from jaxpc.training.logs import read_history
 from jaxpc.training.loop import fit
 from jaxpc.training.objects import derive_object_config, prepare_objects
-from jaxpc.training.plan import DEFAULT_MINUTES, adapt_config, derive_config
+from jaxpc.training.plan import DEFAULT_MINUTES, adapt_config, derive_config, find_splits
 from jaxpc.training.request import Request
 from jaxpc.training.scans import prepare_scans, read_files
 from jaxpc.training.schedule import budget_interval
@@ -191,10 +191,15 @@ def _report(run: Path, data: Path, facts: dict[str, str]) -> dict[str, Any]:
 
 
 def _identity(request: Request, given: Config | None) -> dict[str, Any]:
-    """The request as JSON, the same from any directory. A config and the data count by their contents."""
+    """The request as JSON, the same from any directory. A config counts by what it says; data may move."""
     tree = dataclasses.asdict(request)
     del tree["data"], tree["config"]  # the config goes last: any other argument that differs says more
     tree["seed"] = given.seed if given else request.seed or 0
+    if request.data and not given:  # the stored config names these, and would not notice others
+        if holds_objects(request.data):
+            tree["data"] = [path.name for path in object_files(request.data)]
+        else:
+            tree["data"] = [find_splits(request.data)[split] for split in ("train", "val")]
     tree["init_from"] = request.init_from and request.init_from.resolve()
     return _as_json({**tree, "config": given and dataclasses.asdict(given)})
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from jaxpc import process
 from jaxpc.console import progress, say
+from jaxpc.data.feeding import WorkerDied
 from jaxpc.errors import UserError
 from jaxpc.inference.predictor import OverflowWarner
 from jaxpc.training.ledger import Ledger, Progress
@@ -36,7 +37,7 @@ def fit(trainer: Trainer, variables: Any, run: Path, steps: int, validate_every:
                 if done.stale >= patience:
                     say(f"stopping early: {done.stale} validations without an improvement")
                     break
-        except Stopping:
+        except (Stopping, WorkerDied):  # both come between steps
             ledger.save(state)
             say(f"saving step {done.step:,}; the same command resumes from there")
             raise

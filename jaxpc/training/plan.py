@@ -36,14 +36,13 @@ def adapt_config(config: Config, request: Request, start: ModelCard | None) -> C
     )
     features = recipe.inputs.features if request.features is None else feature_names(request.features)
     recipe = dataclasses.replace(recipe, inputs=dataclasses.replace(recipe.inputs, features=features))
-    return finish(
-        Config(benchmark, choose_recipe(recipe, request, start, benchmark.objects), config.seed), request
-    )
+    recipe = choose_recipe(recipe, request, start, benchmark.objects)
+    return finish(dataclasses.replace(config, benchmark=benchmark, recipe=recipe), request)
 
 
 def derive_config(data: Path, request: Request, start: ModelCard | None) -> tuple[Config, Files]:
     """Work out the label field, classes, features and scale from the files in `data`."""
-    splits = _splits(request.data or data)
+    splits = find_splits(request.data or data)
     options = _reading(request)
     asked = None if request.features is None else feature_names(request.features)
     sources = {
@@ -138,7 +137,7 @@ def finish(config: Config, request: Request) -> Config:
     return override(seeded, request.set or [])
 
 
-def _splits(data: Path) -> dict[str, tuple[str, ...]]:
+def find_splits(data: Path) -> dict[str, tuple[str, ...]]:
     """Each split's folder. Without a training folder, the training files are all the others."""
     if data.is_file():
         return {"train": (data.name,), "val": (), "test": ()}

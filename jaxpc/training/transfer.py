@@ -25,7 +25,9 @@ def transfer(card: ModelCard, trained: Any, config: Config, network: nn.Module, 
     kept = 0
     for path, value in new.items():
         reads_features = wider[path].shape != value.shape
-        if path[1] == "head" and old[path].shape[:-1] == value.shape[:-1]:
+        if path[-1] == "batches":  # batch norm starts fast again, on the new data
+            continue
+        if path[1].startswith(("head", "auxiliary")) and old[path].shape[:-1] == value.shape[:-1]:
             new[path] = np.array(value)
             new[path][..., list(known)] = old[path][..., list(known.values())]
             kept += value[..., list(known)].size

@@ -106,6 +106,7 @@ def test_nothing_is_overwritten_unasked_and_an_input_never(jaxpc, refusal, tmp_p
     assert (tmp_path / "a.html").read_text() == "mine"
     for _ in range(2):  # the second run meets the first one's tables in the folder
         assert len(jaxpc("inventory", ".", "-o", "a.gpkg", "--overwrite")["poles"]) == 3
+    assert len(jaxpc("info", ".")["files"]) == 1
     write(tmp_path / "b_poles.csv", SCENE[:20])
     assert "is an input" in refusal("inventory", "b_poles.csv", "-o", "b.gpkg", "--overwrite")
     assert "must end in .gpkg" in refusal("inventory", "in.las", "-o", "b.shp")

@@ -143,6 +143,9 @@ def test_other_arguments_or_data_leave_a_run_alone(refusal, run, data, tmp_path)
         "train", "--config", "rico.py", "--data", data, "--workdir", run, "--overwrite"
     )
     assert all(path.read_bytes() == content for path, content in before.items())
+    assert "another --data" in refusal(
+        "train", "--data", data / "train", "--workdir", run, "--steps", 200, *TINY
+    )
     shutil.copytree(data, tmp_path / "mine")
     assert "is not a run" in refusal("train", "--data", data, "--workdir", "mine", "--overwrite")
 
