@@ -23,7 +23,7 @@ def keep_freed_memory() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_ARENA_MAX, 1)  # threads' own arenas cannot hold more than 64 MB in one piece
         mallopt(_MMAP_MAX, 0)
-        mallopt(_TRIM_THRESHOLD, -1)  # never: a large step frees more than any threshold that fits an int
+        mallopt(_TRIM_THRESHOLD, 2**31 - 1)
 
 
 def allow_open_files() -> None:

@@ -21,7 +21,7 @@ from jaxpc.data.survey import places
 from jaxpc.inference.voting import covering_batches
 
 # What jaxpc.process does for us, so that the peers have it too.
-KEEP_MEMORY = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
+KEEP_MEMORY = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
 OPEN3D_SHAPES = ((1, 8192), (2, 8192), (4, 4096), (1, 32_768))
 RANDLA_POINTS = 32_768  # on each device
 INFERENCE, TRAINING = "inference points/s", "training points/s"

@@ -69,7 +69,7 @@ class Trial:
             losses.append(float(figures["loss"]))
 
         step()
-        seconds = median_seconds(step, budget=8)
+        seconds = median_seconds(step, budget=3)
         return self._timing(program, seconds, np.isfinite(losses).all() and min(losses) < losses[0])
 
     def _timing(self, program: "_Program", seconds: float, correct: Any) -> Timing:
