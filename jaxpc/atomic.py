@@ -14,6 +14,12 @@ def refuse_existing(path: Path, overwrite: bool) -> None:
         raise UserError(f"{path} already exists; pass --overwrite to replace it")
 
 
+def nearest_existing(path: Path) -> Path:
+    """`path`, or the first folder above it that exists."""
+    path = path.absolute()
+    return next(each for each in (path, *path.parents) if each.exists())
+
+
 def remove_partials(paths: Iterable[Path]) -> None:
     """Delete the half-written files that a killed process left beside `paths`."""
     targets = set(paths)

@@ -42,9 +42,9 @@ class Squares(NamedTuple):
             order = _shuffle(found.points, centre, place)
             for first in range(0, len(order), self.points):
                 part = order.take(np.arange(first, first + min(self.points, len(order))), mode="wrap")
-                points = found.points[part]
-                tent = np.maximum(1 - np.abs(points[:, :2]) / (self.side / 2), 1e-3)
-                yield View(Found(found.rows[part], points), tent[:, 0] * tent[:, 1])
+                taken = found.take(part)
+                tent = np.maximum(1 - np.abs(taken.points[:, :2]) / (self.side / 2), 1e-3)
+                yield View(taken, tent[:, 0] * tent[:, 1])
 
 
 class Nearest(NamedTuple):

@@ -76,13 +76,13 @@ class Window(NamedTuple):
         """Up to `count` nearest points in plan, in the order of their rows' cells."""
         reach = min(_reach_for(self.ranges, centre[0], centre[1], count), diameter / 2)
         while True:
-            rows, points = self.square(centre, 2 * reach)
+            rows, points = found = self.square(centre, 2 * reach)
             x, y, z = points[:, 0], points[:, 1], (points[:, 2] - np.float32(centre[2])) * _HEIGHT_WEIGHT
             squared = x * x + y * y + z * z
             limit = np.partition(squared, count - 1)[count - 1] if len(rows) >= count else np.inf
             if limit <= reach**2 or reach >= diameter / 2:
                 inside = np.flatnonzero(squared <= min(limit, reach**2))[:count]
-                return Found(rows[inside], points.take(inside, 0))
+                return found.take(inside)
             reach = min(float(limit) ** 0.5 + 1, 2 * reach, diameter / 2)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from jaxpc import cluster, io
-from jaxpc.atomic import refuse_existing, remove_partials
+from jaxpc.atomic import nearest_existing, refuse_existing, remove_partials
 from jaxpc.console import progress
 from jaxpc.data.prefetch import map_ahead
 from jaxpc.data.rebatch import Rebatcher
@@ -78,17 +78,14 @@ def _label_share(
             outcome.written.append(str(outputs.files[path]))
             outcome.points += thinned.summary.points
 
-    folder = outputs.folder.absolute()
-    with Intake(
-        model, scratch or next(each for each in (folder, *folder.parents) if each.exists())
-    ) as intake:
+    with Intake(model, scratch or nearest_existing(outputs.folder)) as intake:
         for path, source in sources.items():  # finished files are read too: they lend their margins
             with outcome.noting_failure(path):
                 intake.add(source)
         wanted = {file for file, summary in enumerate(intake.summaries) if summary.source.path in pending}
         if not wanted:
             return outcome
-        folder.mkdir(parents=True, exist_ok=True)
+        outputs.folder.mkdir(parents=True, exist_ok=True)
         remove_partials(outputs.files[path] for path in share)
         with progress("files", len(wanted), "files", shown=len(wanted) > 1) as bar:
             for _ in map_ahead(write, labelled(intake, wanted), threads=1):

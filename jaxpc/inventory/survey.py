@@ -8,6 +8,7 @@ from typing import TypeVar
 import numpy as np
 import shapely
 
+from jaxpc.atomic import nearest_existing
 from jaxpc.console import progress, say
 from jaxpc.data.prefetch import prefetch
 from jaxpc.errors import UserError
@@ -27,8 +28,7 @@ A = TypeVar("A", bound=Asset)
 
 def take_inventory(sources: Sequence[Source], scratch: Path) -> Inventory:
     """Each file is read once. A temporary file in `scratch` takes 12 bytes a point."""
-    scratch = next(folder for folder in (scratch, *scratch.absolute().parents) if folder.exists())
-    with tempfile.TemporaryFile(dir=scratch) as file:
+    with tempfile.TemporaryFile(dir=nearest_existing(scratch)) as file:
         cloud = Cloud(file, prefetch(_chunks(sources)))
         classes = describe_classes(sources)
         say(f"Classes: {classes}")

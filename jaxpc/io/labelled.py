@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from jaxpc.atomic import nearest_existing
 from jaxpc.io.files import Unusable, naming, writing
 from jaxpc.io.formats import Contents, is_custom, kind_of, new_writer
 from jaxpc.io.labels import Labeller, LabelOptions, LabelPlan, Take
@@ -44,7 +45,7 @@ def write_labelled(source: PointFile, output: Path, take: Take, options: LabelOp
 def _check_place(output: Path) -> None:
     if output.is_dir():
         raise Unusable("it is a folder")
-    folder = next(parent for parent in output.absolute().parents if parent.exists())
+    folder = nearest_existing(output.parent)
     if not folder.is_dir():
         raise Unusable(f"{folder} is not a folder")
     if not os.access(folder, os.W_OK):
