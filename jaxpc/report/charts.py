@@ -14,6 +14,7 @@ from jaxpc.report.text import printable
 # Each chart's title, its tick format, and the history's keys with their names.
 CURVES = [
     ("Loss", ".3~g", {"loss": "training", "val_loss": "validation"}),
+    ("Accuracy", ".1~%", {"accuracy": "training", "val_oa": "validation"}),
     ("Validation mIoU", ".1~%", {"val_miou": "validation"}),
     ("Learning rate", ".2~e", {"learning_rate": "training"}),
 ]

@@ -70,6 +70,7 @@ def _logged_steps(trainer: Trainer, ledger: Ledger, steps: range, pause_every: i
 def _row(recent: list[dict[str, Any]], step_points: int, since: float) -> dict[str, float]:
     row = {
         "loss": float(np.mean([each["loss"] for each in recent])),
+        "accuracy": float(np.mean([each["accuracy"] for each in recent])),
         "learning_rate": float(recent[-1]["learning_rate"]),
         "points_per_second": round(len(recent) * step_points / (time.perf_counter() - since)),
     }

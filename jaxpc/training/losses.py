@@ -37,6 +37,11 @@ def training_loss(logits: Array, signals: Signals, labels: Any, terms: Loss, wei
     return total + sum(_ratio(*penalty) for penalty in signals.penalties)
 
 
+def accuracy(logits: Array, labels: Any) -> Array:
+    classes = labels.classes if isinstance(labels, ObjectLabels) else labels
+    return _ratio((logits.argmax(-1) == classes).sum(), (classes != UNLABELLED).sum())
+
+
 def class_loss(logits: Array, labels: Array, terms: Loss, weights: Array) -> Array:
     log_p = jax.nn.log_softmax(logits.reshape(-1, logits.shape[-1]).astype(jnp.float32))
     truth = jax.nn.one_hot(labels.ravel(), logits.shape[-1])

@@ -17,7 +17,7 @@ from jaxpc.config import Loss, Recipe
 from jaxpc.data.loader import Batch
 from jaxpc.layers.signals import SIGNALS, Signals
 from jaxpc.runtime import BATCH_AXIS, compiler_options, sum_over_devices
-from jaxpc.training.losses import training_loss
+from jaxpc.training.losses import accuracy, training_loss
 from jaxpc.training.optimiser import Descent, learning_rate
 
 T = TypeVar("T")
@@ -109,7 +109,7 @@ class Stepper:
         first = {name: variables[name] for name in variables if name != "params"}, 0 * ravel_pytree(params)[0]
         batch = jax.tree.map(lambda rows: rows.reshape(parts, -1, *rows.shape[1:]), batch)
         (statistics, gradient), figures = jax.lax.scan(add, first, (jax.random.split(key, parts), batch))
-        figures = {"loss": figures["loss"].mean(), "overflow": figures["overflow"].sum()}
+        figures = {name: each.sum() if name == "overflow" else each.mean() for name, each in figures.items()}
         return {**statistics, "params": params}, gradient, figures
 
     def _differentiate(
@@ -128,10 +128,9 @@ class Stepper:
             )
             signals = Signals.of(changed)
             loss = training_loss(logits, signals, labels, terms, jnp.asarray(self._weights))
-            return loss, ({name: changed[name] for name in changed if name != SIGNALS}, signals.overflow)
+            overflow = sum_over_devices(signals.overflow)
+            figures = {"loss": loss, "accuracy": accuracy(logits, labels), "overflow": overflow}
+            return loss, ({name: changed[name] for name in changed if name != SIGNALS}, figures)
 
-        (loss, (changed, overflow)), gradients = jax.value_and_grad(objective, has_aux=True)(
-            variables["params"]
-        )
-        figures = {"loss": loss, "overflow": sum_over_devices(overflow)}
+        gradients, (changed, figures) = jax.grad(objective, has_aux=True)(variables["params"])
         return {**variables, **changed}, ravel_pytree(gradients)[0], figures
