@@ -38,7 +38,7 @@ class Hollow:
     def outline(self, vertices: int = 48) -> np.ndarray:
         angles = np.linspace(0, 2 * np.pi, vertices, endpoint=False)
         plan = self._rim(angles)[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])
-        return self.centre + np.column_stack([plan, self._road(plan)])
+        return self.centre + np.column_stack([plan, self.road(plan)])
 
     def further(self, entries: np.ndarray, directions: np.ndarray) -> np.ndarray:
         """How much further pulses go that reach the road's level at `entries`: 0 outside the rim."""
@@ -48,7 +48,7 @@ class Hollow:
         step = 1.5 * self.depth / np.abs(directions[..., 2]) / STEPS
         paths = (step * np.arange(STEPS + 1))[..., None] * directions
         plan = starts + paths[..., :2]
-        above_floor = paths[..., 2] + self._road(starts) - self._road(plan) + self._depth(plan)
+        above_floor = paths[..., 2] + self.road(starts) - self.road(plan) + self._depth(plan)
         rows, last = np.arange(len(plan)), (above_floor <= 0).argmax(1) - 1
         before, after = above_floor[rows, last], above_floor[rows, last + 1]
         distances[inside] = step[:, 0] * (last + before / (before - after))
@@ -62,7 +62,7 @@ class Hollow:
         share = np.hypot(x, y) / self._rim(np.arctan2(y, x))
         return self.depth * (1 - np.minimum(share, 1) ** self.steepness)
 
-    def _road(self, plan: np.ndarray) -> np.ndarray:
+    def road(self, plan: np.ndarray) -> np.ndarray:
         """The height of the unbroken road above the centre."""
         forward, left = self.frame[:2]
         climb = plan @ forward[:2] * forward[2] / (forward[:2] @ forward[:2])

@@ -5,6 +5,8 @@ import numpy as np
 from jaxpc.simulation.solids import Surface
 
 ROAD, VEGETATION, BUILDING, CABLE, POLE, VEHICLE, POTHOLE = 11, 5, 6, 14, 15, 64, 65
+GROUND, RAIL, STRUCTURE, GATE = 2, 10, 66, 67  # of a railway
+UNCLASSIFIED, MARKING, FENCE = 0, 66, 67  # of a furnished street
 
 Palette = list[tuple[float, float, float]]
 DARK: Palette = [(0.14, 0.14, 0.15), (0.22, 0.23, 0.26), (0.25, 0.22, 0.2)]

@@ -7,9 +7,11 @@ from jaxpc.simulation.materials import (
     BROWN,
     BUILDING,
     DARK,
+    FENCE,
     GREEN,
     GREY,
     PALE,
+    UNCLASSIFIED,
     VEGETATION,
     VEHICLE,
     surface,
@@ -49,6 +51,24 @@ def hedge(rng: np.random.Generator, length: float) -> np.ndarray:
 def garden_wall(rng: np.random.Generator, length: float) -> np.ndarray:
     radii = [length / 2, 0.12, rng.uniform(0.7, 1.7)]
     return upright(BOX, [0, 0, 0], radii, surface(rng, BUILDING, GREY + PALE + BROWN))
+
+
+def fence(rng: np.random.Generator, length: float) -> np.ndarray:
+    """Pickets on two rails."""
+    finish, height = surface(rng, FENCE, BROWN + GREY + PALE + DARK), rng.uniform(1.0, 1.7)
+    pickets = np.linspace([-length / 2, 0, 0], [length / 2, 0, 0], int(length / 0.16))
+    rails = [[0, 0.03, 0.3], [0, 0.03, height - 0.2]]
+    return joined(
+        [
+            upright(BOX, pickets, [rng.uniform(0.02, 0.05), 0.01, height], finish),
+            upright(BOX, rails, [length / 2, 0.02, 0.04], finish),
+        ]
+    )
+
+
+def wheelie_bin(rng: np.random.Generator) -> np.ndarray:
+    finish = surface(rng, UNCLASSIFIED, DARK + GREEN + BRIGHT)
+    return upright(BOX, [[0, 0, 0.5], [0, 0, 1.05]], [[0.27, 0.32, 0.55], [0.3, 0.36, 0.03]], finish)
 
 
 def house(rng: np.random.Generator, width: float) -> np.ndarray:

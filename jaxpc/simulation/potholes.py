@@ -4,6 +4,7 @@ import numpy as np
 
 from jaxpc.simulation import materials
 from jaxpc.simulation.hollows import HARMONICS, Hollow
+from jaxpc.simulation.roadway import Roadway
 from jaxpc.simulation.scene import SECTION, Asset, Scene, Section
 from jaxpc.simulation.solids import BALL, upright
 
@@ -13,6 +14,10 @@ PITCH = 3.0  # metres of road for each pothole
 
 class BrokenRoad(Scene):
     section_length = 12.0
+
+    def __init__(self, seed: int) -> None:
+        super().__init__(seed)
+        self.roadway = Roadway(self.route, self.plan)
 
     def build(self, index: int) -> Section:
         rng, start = self.random(SECTION, index), index * self.section_length

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxpc.simulation.ground import Ground
 from jaxpc.simulation.materials import BROWN, CABLE, DARK, GREY, POLE, surface
-from jaxpc.simulation.roadway import Roadway
 from jaxpc.simulation.route import UP
 from jaxpc.simulation.scene import Asset
 from jaxpc.simulation.solids import joined, rods
@@ -60,13 +60,13 @@ def pole_asset(pole: Pole) -> Asset:
     return Asset("poles", facts, np.array([pole.foot, pole.top]))
 
 
-def span_asset(vertices: np.ndarray, roadway: Roadway) -> Asset:
+def span_asset(vertices: np.ndarray, ground: Ground) -> Asset:
     """Its clearance to vegetation is left to be found from the leaves that a scan hits."""
     close = np.linspace(vertices[:-1], vertices[1:], 12).reshape(-1, 3)
     facts = {
         "length": np.linalg.norm(np.diff(vertices, axis=0), axis=1).sum(),
         "sag": (np.linspace(vertices[0], vertices[-1], len(vertices)) - vertices)[:, 2].max(),
-        "ground_clearance": (close - roadway.at(*roadway.route.locate(close)))[:, 2].min(),
+        "ground_clearance": (close - ground.at(*ground.route.locate(close)))[:, 2].min(),
         "vegetation_clearance": None,
     }
     return Asset("spans", facts, vertices)

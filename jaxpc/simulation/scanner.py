@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxpc.simulation.hollows import Hollow
 from jaxpc.simulation.raycast import MISS, cast
+from jaxpc.simulation.sampling import first_points
 from jaxpc.simulation.scene import SCAN, Scene
 from jaxpc.simulation.sensor import record
 from jaxpc.simulation.solids import joined
@@ -18,6 +19,7 @@ class Scanner:
     """Two tilted heads, turned left and right, which take turns so that their scan lines cross."""
 
     offset: float = 0.0  # metres left of the route
+    weave: float = 0.2  # and how far the vehicle strays from that
     height: float = 2.3
     yaw: float = 35.0  # degrees
     pitch: float = 20.0
@@ -28,17 +30,19 @@ class Scanner:
 
     def scan(self, scene: Scene, points: int) -> Iterator[np.ndarray]:
         """Drive until `points` pulses have come back, and yield them a section at a time."""
+        return first_points(self.drive(scene), points)
+
+    def drive(self, scene: Scene) -> Iterator[np.ndarray]:
+        """The points of each section in turn, without end."""
         rng = scene.random(SCAN)
         departure = rng.uniform(3.0e8, 4.5e8)  # adjusted standard GPS time
         interval = self.spacing / self.speed / self.pulses
         for index in itertools.count():
-            if points <= 0:
-                return
             profiles = np.arange(
                 *(round(i * scene.section_length / self.spacing) for i in (index, index + 1))
             )
             stations = profiles * self.spacing
-            weave = 0.2 * np.sin(stations / 17)
+            weave = self.weave * np.sin(stations / 17)
             origins = scene.route.at(stations, self.offset + weave, self.height)
             # The laser is not locked to the mirror, so each profile starts at a slightly different angle.
             first_angles = -np.pi + rng.uniform(0, 2 * np.pi / self.pulses, len(profiles))
@@ -50,9 +54,7 @@ class Scanner:
                 self._sink(hollow, len(solids), hits, origins, planes)
                 solids = joined([solids, hollow.lining])
             times = departure + stations / self.speed
-            chunk = record(solids, hits, origins, planes, first_angles, times, interval, rng)[:points]
-            points -= len(chunk)
-            yield chunk
+            yield record(solids, hits, origins, planes, first_angles, times, interval, rng)
 
     def _sink(
         self,

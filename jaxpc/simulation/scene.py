@@ -8,10 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxpc.simulation.hollows import Hollow
-from jaxpc.simulation.roadway import Roadway
 from jaxpc.simulation.route import Route
 
-PLAN, SCAN, SECTION, POLE = range(4)  # independent random streams
+PLAN, SCAN, SECTION, POLE, EXTRAS = range(5)  # independent random streams
+
+
+def random_stream(seed: int, stream: int, index: int = 0) -> np.random.Generator:
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(stream, index % 2**32)))
 
 
 class Asset(NamedTuple):
@@ -35,11 +38,10 @@ class Scene(ABC):
         self.seed = seed
         self.plan = self.random(PLAN)
         self.route = Route.random(self.plan)
-        self.roadway = Roadway(self.route, self.plan)
         self.section = lru_cache(4)(self.build)
 
     def random(self, stream: int, index: int = 0) -> np.random.Generator:
-        return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(stream, index % 2**32)))
+        return random_stream(self.seed, stream, index)
 
     @abstractmethod
     def build(self, index: int) -> Section: ...

@@ -44,6 +44,12 @@ def upright(shape: int, centres: ArrayLike, radii: ArrayLike, surface: Surface) 
     return solids(shape, centres, np.asarray(radii)[..., None] * np.eye(3), surface)
 
 
+def boxes(spans: ArrayLike, surface: Surface) -> np.ndarray:
+    """Upright boxes from rows of (x from, x to, y from, y to, z from, z to)."""
+    ends = np.reshape(spans, (-1, 3, 2))
+    return upright(BOX, ends.mean(2), np.abs(ends[..., 1] - ends[..., 0]) / 2, surface)
+
+
 def rods(starts: ArrayLike, ends: ArrayLike, radius: float, surface: Surface) -> np.ndarray:
     """Round cylinders between pairs of points."""
     starts, ends = np.reshape(starts, (-1, 3)), np.reshape(ends, (-1, 3))
@@ -58,6 +64,18 @@ def rods(starts: ArrayLike, ends: ArrayLike, radius: float, surface: Surface) ->
 
 def joined(parts: list[np.ndarray]) -> np.ndarray:
     return np.frombuffer(bytearray().join(parts), SOLID)  # np.concatenate is slow on records
+
+
+def bounds(parts: np.ndarray) -> np.ndarray:
+    """The low and the high corner of a box around them all."""
+    reach = np.abs(parts["axes"]).sum(1)
+    return np.array([(parts["centre"] - reach).min(0), (parts["centre"] + reach).max(0)])
+
+
+def turn(angle: float) -> np.ndarray:
+    """The frame that is turned anticlockwise about z by `angle` radians."""
+    cos, sin = np.cos(angle), np.sin(angle)
+    return np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
 
 
 def placed(parts: np.ndarray, origin: np.ndarray, frame: np.ndarray) -> np.ndarray:

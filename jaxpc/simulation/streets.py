@@ -6,8 +6,9 @@ import numpy as np
 
 from jaxpc.simulation import materials, objects
 from jaxpc.simulation.powerline import Pole, cable_solids, catenary, pole_asset, pole_solids, span_asset
+from jaxpc.simulation.roadway import Roadway
 from jaxpc.simulation.route import UP
-from jaxpc.simulation.scene import POLE, SECTION, Asset, Scene, Section
+from jaxpc.simulation.scene import EXTRAS, POLE, SECTION, Asset, Scene, Section
 from jaxpc.simulation.solids import joined, placed
 
 STREET_CLASSES = {
@@ -29,10 +30,12 @@ FIXINGS = [
 
 class Street(Scene):
     section_length = 36.0  # each has a pole, a span of cables, a house, a tree and a car
+    marking = materials.ROAD  # the class of the paint on the road
 
     def __init__(self, seed: int) -> None:
         super().__init__(seed)
         rng = self.plan
+        self.roadway = Roadway(self.route, rng)
         self.built_up = rng.uniform(0.35, 0.8)  # the share of plots with a house
         self.line_side = rng.choice([-1, 1])
         self.fixings = np.array(FIXINGS[rng.integers(len(FIXINGS))])
@@ -40,7 +43,7 @@ class Street(Scene):
 
     def build(self, index: int) -> Section:
         rng, start = self.random(SECTION, index), index * self.section_length
-        parts = [self.roadway.solids(rng, start, start + self.section_length)]
+        parts = [self.roadway.solids(rng, start, start + self.section_length, self.marking)]
         line, assets = self._power_line(rng, index)
         parts += line
         parts += self._parked_vehicles(rng, start)
@@ -81,8 +84,7 @@ class Street(Scene):
         verge = self.roadway.verge
 
         def stand(thing: np.ndarray, station: float, offset: float) -> np.ndarray:
-            level = self.route.frame(station) * [[1, 1, 0], [side, side, 0], [0, 0, 1]]
-            return placed(thing, self.roadway.at(station, side * offset), level)
+            return self.roadway.stand(thing, station, side * offset)
 
         for plot in range(3):
             low, high = borders[plot : plot + 2]
@@ -102,3 +104,21 @@ class Street(Scene):
             if in_cables or (setback > 2 and rng.random() < 0.55):
                 tree = objects.tree(rng, rng.uniform(9.5 if in_cables else 5, 12.5))
                 yield stand(tree, rng.uniform(low + 2, high - 2), verge - rng.uniform(0.2, 1.2))
+
+
+class FurnishedStreet(Street):
+    """The same street with what some benchmarks tell apart: markings, fences, and bins of no class."""
+
+    marking = materials.MARKING
+
+    def build(self, index: int) -> Section:
+        rng, start = self.random(EXTRAS, index), index * self.section_length
+        street, verge = super().build(index), self.roadway.verge
+        parts = [street.solids]
+        for side in (-1, 1):
+            station = start + rng.uniform(12, 28)
+            parts.append(
+                self.roadway.stand(objects.fence(rng, rng.uniform(4, 9)), station, side * (verge - 0.2))
+            )
+            parts.append(self.roadway.stand(objects.wheelie_bin(rng), station - 7, side * (verge - 0.6)))
+        return street._replace(solids=joined(parts))

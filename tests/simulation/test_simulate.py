@@ -104,7 +104,7 @@ def test_potholes_are_split_like_streets(tmp_path):
     for file in files:
         assert set(np.unique(laspy.read(file).classification)) == {11, 65}
         assert json.loads(file.with_name(f"{file.name}.assets.json").read_text())["potholes"]
-    with pytest.raises(SystemExit, match="goes with a street"):
+    with pytest.raises(SystemExit, match=r"run: jaxpc simulate street \S+ --layout rico"):
         simulate.main(["potholes", str(tmp_path / "b"), "--layout", "rico"])
 
 
