@@ -20,8 +20,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         "--points",
         type=int,
         metavar="N",
-        help="in all files; a metre of street or railway takes 4,000, a metre of potholes 15,000, a room "
-        "50,000 and an object 2,048 (default: 1000000, or fewer with most layouts)",
+        help="in all files; a metre of street takes 4,000, of railway 3,000 and of potholes 15,000, "
+        "a room 50,000 and an object 2,048 (default: 1000000, or fewer with most layouts)",
     )
     parser.add_argument("--seed", type=int, default=0, metavar="S", help="picks the scenes (default: 0)")
     parser.add_argument(

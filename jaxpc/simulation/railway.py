@@ -48,11 +48,16 @@ class Railway(Scene):
             span, lines = wires(rng, mast, self.mast(index + 1, side))
             parts += [mast_solids(rng, mast, self.girders), span]
             assets += [pole_asset(mast.pole), *(span_asset(line, self.trackbed) for line in lines)]
-        crossing = float(self.trackbed.crossing_near(start))
-        crossed = start <= crossing < start + self.section_length
-        parts += self._crossing(rng, crossing) if crossed else self._structures(rng, start)
+        road, middle = float(self.trackbed.crossing_near(start)), start + 31
+        if start <= road < start + self.section_length:
+            parts += self._crossing(rng, road)
+        elif rng.random() < 0.1:
+            road, half = middle, lineside.half_bridge(rng, self.trackbed.edge, self.contact_height + 2.6)
+            parts += [self.trackbed.stand(half, road, side * 1e-3) for side in SIDES]
+        else:
+            parts += self._structures(rng, middle)
         for side in SIDES:
-            parts += self._surroundings(rng, start, side, crossing)
+            parts += self._surroundings(rng, start, side, road)
         return Section(joined(parts), assets)
 
     def mast(self, index: int, side: int) -> Mast:
@@ -73,30 +78,27 @@ class Railway(Scene):
         yield stand(lineside.cabinets(rng), station + clear + 0.6, -TRACK - 4)
         yield stand(objects.house(rng, 8), station - clear - 5, -rng.uniform(9, 10.5))
 
-    def _structures(self, rng: np.random.Generator, start: float) -> Iterator[np.ndarray]:
-        stand, middle, side, kind = self.trackbed.stand, start + 31, rng.choice(SIDES), rng.random()
-        if kind < 0.12:
-            half = lineside.half_bridge(rng, self.trackbed.edge, self.contact_height + 2.6)
-            yield from (stand(half, middle, each * 1e-3) for each in SIDES)
-        elif kind < 0.27:
+    def _structures(self, rng: np.random.Generator, middle: float) -> Iterator[np.ndarray]:
+        stand, side, kind = self.trackbed.stand, rng.choice(SIDES), rng.random()
+        if kind < 0.15:
             yield stand(lineside.platform(rng, rng.uniform(20, 32)), middle, side * (TRACK + 1.6))
         elif kind < 0.7:
             yield stand(lineside.cabinets(rng), middle + rng.uniform(-18, 14), side * (TRACK + 3.6))
 
     def _surroundings(
-        self, rng: np.random.Generator, start: float, side: int, crossing: float
+        self, rng: np.random.Generator, start: float, side: int, road: float
     ) -> Iterator[np.ndarray]:
-        """Four plots along one side, each with a house or with scrub and trees. Roads stay clear."""
+        """Four plots along one side, each with a house or with scrub and trees. The road stays clear."""
         stand, edge, width = self.trackbed.stand, self.trackbed.edge, self.section_length / 4
         for middle in start + width * (np.arange(4) + 0.5):
-            if abs(middle - crossing) < width / 2 + ROAD_HALF_WIDTH:
+            if abs(middle - road) < width / 2 + ROAD_HALF_WIDTH:
                 continue
-            by_crossing = abs(middle - crossing) < 1.2 * width
-            if by_crossing and side < 0 and middle < crossing:  # the keeper's
+            by_road = abs(middle - road) < 1.2 * width
+            if by_road and side < 0 and middle < road:  # kept for a crossing keeper's house
                 continue
-            if not by_crossing and rng.random() < 0.12:
+            if not by_road and rng.random() < 0.12:
                 yield stand(objects.house(rng, width - 2), middle, side * (edge + rng.uniform(5, 10)))
-            elif by_crossing or rng.random() < self.wooded:
+            elif by_road or rng.random() < self.wooded:
                 yield stand(
                     objects.hedge(rng, width * rng.uniform(0.5, 1)),
                     middle,

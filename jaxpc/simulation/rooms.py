@@ -50,7 +50,14 @@ class Room:
                 np.sqrt((squares @ [1, 1, 1]) * (squares @ [1, 1, 0]))
             )  # the area that a pulse stands for
         seen = np.frombuffer(bytearray().join(views), views[0].dtype)
-        return seen.take(drawn(seen, points, rng, np.concatenate(weights)))
+        return self._reoriented(seen.take(drawn(seen, points, rng, np.concatenate(weights))))
+
+    def _reoriented(self, points: np.ndarray) -> np.ndarray:
+        """Mirrored and turned at random, so that a class does not go with a corner."""
+        plan = coordinates(points)[:, :2]
+        plan = np.where(self._rng.random(2) < 0.5, plan, self._size[:2] - plan)
+        points["x"], points["y"] = plan.T[self._rng.permutation(2)]
+        return points
 
     def _shell(self) -> None:
         """Ceiling, floor, walls, a window in wall 0, a door in wall 2, a column, its beam and lamps."""

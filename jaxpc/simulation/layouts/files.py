@@ -9,6 +9,7 @@ import h5py
 import numpy as np
 
 from jaxpc.atomic import atomic
+from jaxpc.data.classes import STANDARD_NAMES
 from jaxpc.io.files import naming, writing
 from jaxpc.io.formats import Contents, new_writer
 from jaxpc.io.frame import Frame, frame_of_flag
@@ -24,13 +25,16 @@ class SimulatedNote(Note):
         return [b"simulated true", *super().lines()]
 
 
-def write_scan(path: Path, chunks: Iterator[np.ndarray], crs: str | None = None) -> None:
-    """A point file in the format of its extension."""
+def write_scan(
+    path: Path, chunks: Iterator[np.ndarray], classes: dict[int, str], crs: str | None = None
+) -> None:
+    """A point file in the format of its extension, with a legend of the codes that have no standard name."""
     first = next(chunks)
     names = first.dtype.names or ()
+    legend = {code: name for code, name in classes.items() if code not in STANDARD_NAMES}
     contents = Contents(
         {name: first.dtype[name] for name in names},
-        SimulatedNote(frame=frame_of_flag(crs) if crs else Frame()),
+        SimulatedNote(legend, frame=frame_of_flag(crs) if crs else Frame()),
         {name: Range.of(first[name]) for name in names},
         ranges_are_final=False,
     )

@@ -38,12 +38,13 @@ def write_corridor(name: str, job: Job, records: Callable[[np.ndarray], np.ndarr
     """A point file, and its true assets beside it."""
     scene, scanner = SURVEYS[name].scene(job.seed), SURVEYS[name].scanner
     truth = Truth(scene, scanner.speed)
-    write_scan(job.path, map(records, job.counted(truth.watching(scanner.scan(scene, job.points)))), CRS)
+    chunks = job.counted(truth.watching(scanner.scan(scene, job.points)))
+    write_scan(job.path, map(records, chunks), SURVEYS[name].classes, CRS)
     write_bytes(assets_path(job.path), json.dumps({"simulated": True, "crs": CRS, **truth.assets()}).encode())
 
 
 def _write_rooms(job: Job) -> None:
-    write_scan(job.path, job.counted(rooms(job.points, job.seed)))
+    write_scan(job.path, job.counted(rooms(job.points, job.seed)), ROOM_CLASSES)
 
 
 def _write_objects(job: Job) -> None:

@@ -1,5 +1,6 @@
 """The 67 stereo frames of Fan et al., as smaller images."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from jaxpc.simulation.stereo import photograph
 # Each folder's frames, and their height and width as published.
 FOLDERS = {"dataset1": (22, 1028, 1730), "dataset2": (40, 1030, 1720), "dataset3": (5, 1028, 1710)}
 FULL_SIZE = sum(frames * height * width for frames, height, width in FOLDERS.values())
+HOLE_SIZE = 0.6  # of those in the scanned road, to fill about as much of a frame as the real ones do
 RED = np.array([153, 0, 0], np.uint8)
 MAT_TEXT = 116  # bytes of free text at the start of a .mat file
 
@@ -25,6 +27,7 @@ def write(job: Job) -> None:
         road, rng = BrokenRoad(folder.seed), np.random.default_rng(folder.seed)
         for index in range(frames):
             hollow, name = road.section(index).hollows[0], f"{index + 1:02d}"
+            hollow = replace(hollow, radius=HOLE_SIZE * hollow.radius)
             frame = photograph(hollow, round(scale * height), round(scale * width), rng)
             _write_mat(folder.path / f"ptcloud/{name}.mat", "xyzPoints", 1000 * frame.xyz)
             _write_mat(folder.path / f"disp/{name}.mat", "disp", frame.disparity)

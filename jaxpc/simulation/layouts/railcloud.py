@@ -109,6 +109,7 @@ def _write_tile(path: Path, points: np.ndarray) -> dict[str, Any]:
     las.scan_angle_rank = np.clip(points["scan_angle_rank"], -90, 90)
     las.return_number = las.number_of_returns = np.ones(len(points), np.uint8)
     las.classification = labels = LABELS.of(points).astype(np.uint8)
+    las.update_header()
     with writing(path) as stream:
         las.write(stream, do_compress=True)
     histogram = {str(label): count for label, count in enumerate(np.bincount(labels).tolist()) if count}

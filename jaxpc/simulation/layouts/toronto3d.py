@@ -29,7 +29,7 @@ NOT_FINITE = 500  # one intensity of L003 in so many
 def write(job: Job) -> None:
     for index, tile in enumerate(job.shared(TILES)):
         chunks = street_tile(tile, np.array([627_300.0, 4_841_950 + 250 * index, 140]))
-        write_scan(tile.path, map(partial(_records, damaged=tile.path.stem == "L003"), chunks))
+        write_scan(tile.path, map(partial(_records, damaged=tile.path.stem == "L003"), chunks), classes={})
     names = "".join(f"{name} {label}\n" for label, name in LABELS.classes.items())
     write_bytes(job.path / "Mavericks_classes_9.txt", names.encode())
     steps = "".join(
