@@ -2,7 +2,11 @@
 
 The data set is not released yet, so the label field and the codes are those that
 `jaxpc simulate street --layout rico` writes. Set `label_field` and `sources` to match the real files.
+`rico.py:no_intensity` learns from position and colour alone.
 """
+
+from dataclasses import replace
+from typing import Literal
 
 from jaxpc import recipes
 from jaxpc.config import Benchmark, Config, PointClass
@@ -12,7 +16,7 @@ def tracks(names: str) -> tuple[str, ...]:
     return tuple(f"{name}.ply" for name in names.split())
 
 
-def get_config() -> Config:
+def get_config(variant: Literal["", "no_intensity"] = "") -> Config:
     benchmark = Benchmark(
         name="rico",
         classes=(
@@ -29,5 +33,9 @@ def get_config() -> Config:
         label_field="label",
         how_to_get="RICO-3D's authors have not released it yet. "
         "For simulated tracks, run: jaxpc simulate street data/rico --layout rico",
+        variant=variant,
     )
-    return Config(benchmark, recipes.ga_attention(grid=0.05, features=("red", "green", "blue", "intensity")))
+    features = ("red", "green", "blue") if variant else ("red", "green", "blue", "intensity")
+    baselines = (replace(each, epochs=750) for each in recipes.street_baselines(features))
+    others = (*baselines, recipes.corridor_net(0.15, features))
+    return Config(benchmark, recipes.ga_attention(0.05, features), others=others)

@@ -21,12 +21,12 @@ def nearest_existing(path: Path) -> Path:
 
 
 def remove_partials(paths: Iterable[Path]) -> None:
-    """Delete the half-written files that a killed process left beside `paths`."""
+    """Delete the half-written files and folders that a killed process left beside `paths`."""
     targets = set(paths)
     for folder in {path.parent for path in targets}:
         for partial in folder.glob(".*.????????.partial"):
             if folder / partial.name[1:].rsplit(".", 2)[0] in targets:
-                partial.unlink(missing_ok=True)
+                _remove(partial)
 
 
 @contextmanager
@@ -40,6 +40,10 @@ def atomic(path: Path) -> Iterator[Path]:
             shutil.rmtree(path)
         partial.replace(path)
     finally:
-        if partial.is_dir():
-            shutil.rmtree(partial)
-        partial.unlink(missing_ok=True)
+        _remove(partial)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    path.unlink(missing_ok=True)

@@ -208,7 +208,8 @@ def _shareable(benchmark: Benchmark) -> Benchmark:
     if benchmark.how_to_get:
         return dataclasses.replace(benchmark, holdout=())
     val, test = ((split,) if getattr(benchmark, split) else () for split in ("val", "test"))
-    return dataclasses.replace(benchmark, name="survey", train=("train",), val=val, test=test, holdout=())
+    benchmark = dataclasses.replace(benchmark, name="survey", variant="", folders=(), index=None)
+    return dataclasses.replace(benchmark, train=("train",), val=val, test=test, holdout=())
 
 
 def _read_versioned(kind: type[T], path: Path) -> T:

@@ -18,6 +18,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 BlockPoints = Annotated[int, Field(ge=64, le=2**20)]
 
 MAX_CLASSES = 1000
+SPLITS = ("train", "val", "test")
 POSITION_CHANNELS = {
     "polar": ("radius", "angle", "height"),
     "height": ("height",),
@@ -74,6 +75,13 @@ class Benchmark:
     crs: str | None = None
     how_to_get: str = ""  # shown when the data is missing
     objects: bool = False  # whether the files are HDF5 sets of objects, with one class an object
+    variant: str = ""  # part of a run's default name
+    folders: tuple[str, ...] = ()  # wildcards from --data, for other folders that the files may be in
+    index: Literal["railcloud"] | None = None  # the splits above then name its own splits, or acquisitions
+    apart: bool = False  # whether each file is scored alone, and not with the margins of those beside it
+    validate: bool = True  # if not, `val` is trained on too, nothing is held out and the last step is kept
+    # The value of a feature that becomes 1, where that is not to be fitted to the training files.
+    full_scale: dict[str, PositiveFloat] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         check_distinct(self.classes)
@@ -81,6 +89,11 @@ class Benchmark:
     @property
     def default_split(self) -> str:
         return "test" if self.test else "val"
+
+    def names(self, split: str) -> tuple[str, ...]:
+        if self.validate or split == "test":
+            return getattr(self, split)
+        return self.train + self.val if split == "train" else ()
 
     def read_with(self, **given: Any) -> "Benchmark":
         """The same benchmark with those of the `given` fields that are not None."""
@@ -121,10 +134,21 @@ class Inputs:
 
 
 @record
+class Voting:
+    """RandLA-Net's way to cover a scan: each next block is cut around the point with the least potential.
+
+    A block adds 1 to the potential of its centre, falling to 0 at its rim.
+    """
+
+    until: Annotated[float, Field(gt=0, le=100)] = 0.5  # the potential that every point must pass
+    smoothing: Share = 0.95  # the share of a point's earlier probabilities that a block leaves
+
+
+@record
 class Blocks:
     """How a scan is cut up. An object is never cut, and gives a random `points` of its own.
 
-    The shapes, all in plan: a square; the nearest points around a centre; or those for 4/7 of the block,
+    The shapes: a square; the nearest points around a centre; or those for 4/7 of the block,
     followed by a sparse ring out to twice their radius.
     """
 
@@ -132,6 +156,18 @@ class Blocks:
     points: BlockPoints
     size: PositiveFloat | None = None  # a square's side, or the nearest points' greatest diameter
     cover: Annotated[float, Field(ge=1, le=64)] = 2.0  # blocks that see a point in prediction, on average
+    solid: bool = False  # whether height counts too, so that a square is a cube and the nearest points a ball
+    fill: bool = False  # whether a block of too few points repeats them, rather than being padded
+    voting: Voting | None = None  # for the nearest points, in place of `cover`
+
+    def __post_init__(self) -> None:
+        if self.voting and self.shape == "square":
+            raise ValueError("squares cover a scan on a lattice; set blocks.voting=null")
+
+    @property
+    def views(self) -> float:
+        """Roughly how many blocks see a point in prediction."""
+        return 2 + 4 * self.voting.until if self.voting else self.cover
 
     def side(self, grid: float) -> float:
         """The size in grid steps; 400 if none is given."""
@@ -161,7 +197,7 @@ class Stage:
 
 @record
 class Augmentation:
-    rotate: bool = False  # about the vertical, and mirror
+    rotate: bool = False  # about the vertical
     scale: Share = 0.0  # greatest relative change of size
     stretch: Share = 0.0  # the same, for each axis alone
     tilt: NonNegativeFloat = 0.0  # greatest added slope
@@ -171,6 +207,8 @@ class Augmentation:
     thin: Annotated[float, Field(ge=0, lt=1)] = 0.0  # greatest share of points dropped before cutting
     feature_noise: Share = 0.0  # greatest relative change of each feature's gain
     feature_dropout: Share = 0.0  # share of blocks whose colour, or other feature, is made flat
+    mirror: bool = True  # half of the blocks that are rotated
+    replica_noise: NonNegativeFloat = 0.0  # spread of Gaussian noise on each input of a replica
 
 
 @record
@@ -214,6 +252,13 @@ class Recipe:
     class_weight_offset: NonNegativeFloat = 0.02
     select: Literal["loss", "miou", "oa", "last"] = "loss"  # the validation figure that picks the checkpoint
     patience: PositiveInt | None = None  # validations without a better figure before training stops
+    patience_from: NonNegativeInt = 0  # the epoch from which those count
+    centres: Literal["random", "each_file", "potentials"] = (
+        "random"  # of training blocks; see data/centres.py
+    )
+    replicate: tuple[str, ...] = ()  # with "each_file": a file with any of these classes gives a second block
+    epoch_steps: PositiveInt | None = None  # by default, as many as make `passes` passes over the data
+    passes: PositiveInt = 1
 
     def __post_init__(self) -> None:
         ends = [stage.until_epoch for stage in self.curriculum] + [self.epochs]
@@ -221,6 +266,8 @@ class Recipe:
             raise ValueError("curriculum stages must end in order and before `epochs`; --steps fits them all")
         if self.batch % self.accumulate:
             raise ValueError(f"a batch of {self.batch} cannot be cut into {self.accumulate} equal parts")
+        if self.replicate and self.centres != "each_file":
+            raise ValueError('`replicate` needs centres="each_file"')
         widest = max([self.blocks.size or 0, *(stage.size for stage in self.curriculum)])
         if widest > TILE * self.inputs.grid * (1 + 1e-9):
             raise ValueError(f"blocks of {widest:g} m are over {TILE} grid steps wide; coarsen inputs.grid")
@@ -232,3 +279,4 @@ class Config:
     recipe: Recipe
     seed: NonNegativeInt = 0
     checkpoint_every: PositiveInt = 1_000  # steps; each validation saves one too
+    others: tuple[Recipe, ...] = ()  # what --model brings for these networks, in place of their usual recipes

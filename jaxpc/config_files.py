@@ -3,6 +3,7 @@
 import dataclasses
 import difflib
 import json
+import re
 import runpy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -17,15 +18,25 @@ from jaxpc.config import Config
 from jaxpc.errors import UserError, explain
 
 T = TypeVar("T")
+_OPEN_FIELDS = ("recipe.settings.", "recipe.optimiser.rate_factors.", "benchmark.full_scale.")  # take any key
 
 
 def load_config(name: str) -> Config:
-    """Load a Python or JSON file by its path, or a bundled config by its name."""
+    """Load a Python or JSON file by its path, or a bundled config by its name.
+
+    In `NAME:VARIANT`, the variant is passed to `get_config`.
+    """
+    variant = []
+    if not Path(name).is_file() and (parts := re.fullmatch(r"(.{2,}):(\w+)", name)):
+        name, *variant = parts.groups()
     path = Path(name) if Path(name).is_file() else _bundled(name)
     if path.suffix == ".json":
+        if variant:
+            raise UserError(f"{path}: only a Python config has variants")
         return read_json(Config, path)
     with _users_program(path, "get_config()"):
-        config = runpy.run_path(str(path))["get_config"]()
+        get_config = runpy.run_path(str(path))["get_config"]
+        config = (pydantic.validate_call(get_config) if variant else get_config)(*variant)
     if not isinstance(config, Config):
         raise UserError(f"{path}: get_config() must return a jaxpc.config.Config")
     return config
@@ -57,7 +68,9 @@ def override(config: Config, assignments: Sequence[str]) -> Config:
         node = tree
         for part in parents:
             node = node[_key(node, part, dotted)]
-        node[leaf if node is tree["recipe"]["settings"] else _key(node, leaf, dotted)] = _value(text)
+        node[
+            leaf if dotted.startswith(_OPEN_FIELDS) and isinstance(node, dict) else _key(node, leaf, dotted)
+        ] = _value(text)
     return parse(Config, tree, "--set")
 
 

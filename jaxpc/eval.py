@@ -39,6 +39,12 @@ def main(argv: Sequence[str] | None = None) -> None:
         metavar="CODE",
         help="true codes to leave out",
     )
+    add(
+        "--grid",
+        type=cli.at_least(1e-4, float),
+        metavar="M",
+        help="thin on this grid, to test other densities",
+    )
     add("--report", type=Path, metavar="FILE.html", help="default: in a new folder of the run, or of runs/")
     add("--overwrite", action="store_true", help="replace the --report file")
     add("--scratch", type=Path, metavar="DIR", help="for temporary files (default: the system's)")
@@ -56,7 +62,7 @@ def _eval(arguments: argparse.Namespace) -> None:
     compares = [arguments.truth, arguments.predicted]
     if not (all(compares) if arguments.model is None else not any(compares)):
         raise UserError("pass either MODEL, or both --truth and --predicted")
-    others = ("data", "split") if arguments.model is None else ("classes", "predicted_field")
+    others = ("data", "split", "grid") if arguments.model is None else ("classes", "predicted_field")
     if unused := [name for name in others if getattr(arguments, name)]:
         raise UserError(
             f"--{unused[0].replace('_', '-')} does not go with {'MODEL' if arguments.model else '--truth'}"
@@ -94,6 +100,8 @@ def _score_model(arguments: argparse.Namespace) -> "Evaluation":
         raise UserError(
             f"{data}: no such folder; name the files to score with --data. {benchmark.how_to_get}"
         )
+    if arguments.grid:
+        model = model.on_grid(arguments.grid)
     if isinstance(model, Classifier):
         return evaluate_objects(model, chosen_objects(benchmark, data, names, arguments.split))
     if not names:
@@ -103,7 +111,7 @@ def _score_model(arguments: argparse.Namespace) -> "Evaluation":
     else:  # other files are in their own units, whatever the training files were said to be in
         parts, benchmark = (
             named_parts(names, arguments.split),
-            dataclasses.replace(benchmark, units=None, crs=None),
+            dataclasses.replace(benchmark, units=None, crs=None, apart=False),
         )
     benchmark = benchmark.read_with(**dataclasses.asdict(cli.reading_options(arguments)))
     return evaluate(model, parts, benchmark, arguments.label_field, arguments.scratch)

@@ -15,7 +15,11 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = cli.new_parser("train", __doc__)
     add = parser.add_argument
     add("--data", type=Path, metavar="DIR", help="the labelled files (default with a config: data/BENCHMARK)")
-    add("--config", metavar="FILE", help="a Python or JSON config, or a bundled one: rico.py, oakland.py")
+    add(
+        "--config",
+        metavar="FILE",
+        help="a Python or JSON config, or a bundled one, such as rico.py or s3dis.py:area_2",
+    )
     add("--workdir", type=Path, metavar="RUN", help="the run's folder (default: under runs/)")
     add("--overwrite", action="store_true", help="start again in a folder that holds a run")
     add("--model", metavar="NAME", help="a network of docs/models.md, with its own recipe")

@@ -25,7 +25,7 @@ COMMON: dict[str, Any] = {
     "class_weight_power": 0.5,
     "class_weight_offset": 0.02,
 }
-SCANS = {"batch": 3, "blocks.points": 2048, "blocks.size": None, "blocks.cover": 1.5, "balance": 0.5}
+SCANS = {"batch": 3, "centres": "random", "balance": 0.5}
 OBJECTS = {"batch": 8, "blocks.points": 256}
 
 
@@ -47,7 +47,8 @@ def _row(network: str, data: Path, seconds: float, split: str) -> dict[str, Any]
     from jaxpc.training.launch import train
     from jaxpc.training.request import Request
 
-    cut = {"loss": {"lovasz": 1}, "blocks.shape": "rings" if network == "eyenet" else "nearest"}
+    blocks = {"shape": "rings" if network == "eyenet" else "nearest", "points": 2048, "cover": 1.5}
+    cut = {"loss": {"lovasz": 1}, "blocks": blocks}
     settings = COMMON | (OBJECTS if holds_objects(data) else SCANS | cut)
     assignments = [f"recipe.{name}={json.dumps(value)}" for name, value in settings.items()]
     request = Request(data=data, model=network, minutes=seconds / LEAST_SHARE / 60, set=assignments)

@@ -14,8 +14,9 @@ from sklearn.ensemble import RandomForestClassifier
 from jaxpc import io, metrics
 from jaxpc.block import UNLABELLED
 from jaxpc.checkpoints import RunRecord, read_run
-from jaxpc.data.files import read_options, split_files
+from jaxpc.data.files import read_options
 from jaxpc.data.labels import class_index
+from jaxpc.data.layouts import Download
 
 NEIGHBOURS, SCALES, TREES, POINTS_PER_CLASS = 20, 5, 100, 20_000
 
@@ -46,7 +47,7 @@ def _split(run: RunRecord, split: str) -> list[tuple[np.ndarray, np.ndarray, tup
     """For each file: the features and class of one point per voxel, and every point's class and voxel."""
     benchmark, inputs = run.config.benchmark, run.config.recipe.inputs
     index, files = class_index(benchmark.classes, benchmark.ignore), []
-    for path in split_files(benchmark, Path(run.data), split):
+    for path in Download(benchmark, Path(run.data)).files(split):
         source = io.open_points(path, read_options(benchmark))
         (points,) = source.chunks([benchmark.label_field, *inputs.features], size=10**9)
         truth = np.array(

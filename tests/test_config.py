@@ -1,15 +1,21 @@
 import dataclasses
 import re
+from pathlib import Path
 
 import pytest
 
 from jaxpc import UserError
 from jaxpc.config import Optimiser
 from jaxpc.config_files import load_config, override, write_json
+from jaxpc.recipes import FOR_SCANS
+from jaxpc.training.plan import adapt_config
+from jaxpc.training.request import Request
 from jaxpc.training.schedule import phases
 
+BUNDLED = [path.name for path in sorted(Path(__file__).parents[1].glob("configs/[!_]*.py"))]
 
-@pytest.mark.parametrize("name", ["rico.py", "oakland.py"])
+
+@pytest.mark.parametrize("name", [*BUNDLED, "rico:no_intensity", "potholes.py:with_s3dis"])
 def test_bundled_configs_load_anywhere_and_round_trip(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     config = load_config(name)
@@ -33,6 +39,33 @@ def test_rico_is_the_papers_recipe(jaxpc):
     assert recipe.optimiser == Optimiser(1e-3, 1e-4, warmup=0, clip=None, method="adamw", schedule="cosine")
     assert [len(split) for split in (benchmark.train, benchmark.val, benchmark.test)] == [8, 3, 6]
     assert jaxpc("info", "--config", "rico.py")["parameters"] == 572_061
+
+
+def recipe_of(name, **arguments):
+    return adapt_config(load_config(name), Request(**arguments), None).recipe
+
+
+def test_a_model_brings_its_own_recipe_on_that_benchmark():
+    assert {recipe_of("rico.py", model=name).epochs for name in ("u_next", "eyenet", "umamba")} == {750}
+    assert recipe_of("toronto3d.py", model="u_next").epochs == 100
+    assert recipe_of("rico.py", model="u_next", features=["rgb"]).inputs.channels == 6
+    rail, rooms = (recipe_of(name, model="pointnet2") for name in ("railcloud.py", "s3dis.py"))
+    assert (rail.blocks.size, rail.blocks.points, rail.centres) == (10, 8192, "each_file")
+    assert (rooms.blocks.size, rooms.blocks.points, rooms.centres) == (1, 4096, "random")
+    assert recipe_of("scanobjectnn.py", model="pointnet2").settings == {"classify": True}
+    assert recipe_of("railcloud.py:no_intensity", model="kpconv").inputs.features == ()
+
+
+@pytest.mark.parametrize("name", [name for name in BUNDLED if name != "scanobjectnn.py"])
+def test_every_segmenter_has_a_recipe_on_every_benchmark(name):
+    for network in FOR_SCANS:
+        assert recipe_of(name, model=network).network == network
+        assert recipe_of(name, model=network, recipe="eyenet").network == network
+
+
+def test_an_unknown_variant_lists_the_others():
+    with pytest.raises(UserError, match=r"s3dis\.py.*'area_1', 'area_2'"):
+        load_config("s3dis.py:area_7")
 
 
 @pytest.mark.parametrize("steps", [1, 2, 13, 100, 10_000])

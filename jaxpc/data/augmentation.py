@@ -17,7 +17,7 @@ def augment(
     transform = np.diag(sizes)
     transform[:2, 2] = rng.uniform(-1, 1, 2) * settings.tilt
     if settings.rotate:
-        angle, mirror = rng.uniform(0, 2 * np.pi), rng.choice([-1, 1])
+        angle, mirror = rng.uniform(0, 2 * np.pi), rng.choice([-1, 1]) if settings.mirror else 1
         cos, sin = np.cos(angle), np.sin(angle)
         transform = transform @ [[cos, sin, 0], [-sin * mirror, cos * mirror, 0], [0, 0, 1]]
     noise = (rng.random((len(points), 3), np.float32) - 0.5) * (12**0.5 * rng.uniform() * settings.jitter)

@@ -6,18 +6,10 @@ import numpy as np
 
 from jaxpc.block import UNLABELLED, Block
 from jaxpc.config import POSITION_CHANNELS, Blocks, Inputs
-from jaxpc.data.grid import lowest_of_bulk
 from jaxpc.data.tiles import FEATURES, LABEL
 
 HEIGHT_SCALE = 20.0  # units; with the half diagonal below, as in the RICO-3D paper
 HALF_DIAGONAL = 0.707
-
-
-def level_floor(points: np.ndarray) -> None:
-    """Measure heights from the lowest point, strays among the lowest hundredth aside."""
-    if len(points):
-        few = min(len(points) // 100 + 1, len(points) - 1)
-        points[:, 2] -= lowest_of_bulk(np.sort(np.partition(points[:, 2], few)[: few + 1]))
 
 
 def make_block(
@@ -29,12 +21,17 @@ def make_block(
     labels = np.full((batch, blocks.points), UNLABELLED, np.int32)
     counts, positions = np.zeros(batch, np.int32), POSITION_CHANNELS[inputs.position]
     for slot, points in enumerate(clouds):
+        if blocks.fill and len(points):
+            points = np.resize(points, (blocks.points, points.shape[1]))
         count = counts[slot] = len(points)
         xyz[slot, :count] = points[:, :3] * inputs.units_per_step
         labels[slot, :count] = points[:, LABEL]
         features[slot, :count, len(positions) :] = points[:, FEATURES:]
+    side = blocks.side(inputs.grid) * inputs.units_per_step
+    if blocks.solid and blocks.shape == "square":  # a cube is measured from its corner
+        xyz[..., :2] += side / 2
     x, y, z = np.moveaxis(xyz, -1, 0)
-    half_diagonal = HALF_DIAGONAL * blocks.side(inputs.grid) * inputs.units_per_step
+    half_diagonal = HALF_DIAGONAL * side
     channels: dict[str, Callable[[], np.ndarray]] = {
         "x": lambda: x,
         "y": lambda: y,

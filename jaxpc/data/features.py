@@ -54,8 +54,13 @@ def is_blank(summary: Summary, name: str) -> bool:
     return all(summary.statistics[each].rms == 0 for each in _siblings(summary, name))
 
 
-def fit_ranges(summaries: Sequence[Summary], names: Sequence[str]) -> tuple[FeatureRange, ...]:
-    """Three standard deviations either side of the training files' mean; colour keeps its own range."""
+def fit_ranges(
+    summaries: Sequence[Summary], names: Sequence[str], full_scale: Mapping[str, float] | None = None
+) -> tuple[FeatureRange, ...]:
+    """From 0 to a feature's `full_scale`, or else three standard deviations either side of its mean.
+
+    Colour keeps its own range.
+    """
     summaries = [summary for summary in summaries if summary.usable]
     ranges = []
     for name in names:
@@ -66,6 +71,9 @@ def fit_ranges(summaries: Sequence[Summary], names: Sequence[str]) -> tuple[Feat
             continue
         files = [summary.statistics[name] for summary in summaries]
         typical = sorted(file.rms for file in files)[len(files) // 2]
+        if full_scale and name in full_scale:
+            ranges.append(FeatureRange(name, 0, full_scale[name], typical))
+            continue
         gains = np.array([_intensity_gain(file.rms, typical) if name == "intensity" else 1 for file in files])
         counts = [file.count for file in files]
         mean = np.average(gains * [file.mean for file in files], weights=counts)

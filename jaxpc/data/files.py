@@ -1,4 +1,4 @@
-"""Which point files a user or a benchmark means."""
+"""Which point files a user means."""
 
 import glob
 import os
@@ -10,6 +10,7 @@ from jaxpc import io
 from jaxpc.config import Benchmark
 from jaxpc.console import say
 from jaxpc.errors import UserError
+from jaxpc.io.scenes import is_frame, is_room
 
 SPLIT_NAMES = {
     "train": ("train", "training"),
@@ -25,14 +26,24 @@ def files_in(
     """The point files in and below `folder`, except hidden ones and those in a subfolder `skipping`."""
     files, seen = [], {folder.resolve(), *([skipping.resolve()] if skipping else [])}
     for parent, folders, names in os.walk(folder, onerror=_raise, followlinks=True):
+        if is_room(Path(parent)):
+            files.append(Path(parent))
+            folders.clear()
+            continue
         fresh = {Path(parent, name).resolve(): name for name in folders if not name.startswith(".")}
         folders[:] = [name for target, name in fresh.items() if target not in seen]
         seen.update(fresh)
         paths = (Path(parent, name) for name in names if not name.startswith("."))
-        files += [path for path in paths if path.suffix.lower() in suffixes and not _is_inventory_table(path)]
+        files += [path for path in paths if is_frame(path) or _is_named_as_points(path, suffixes)]
     if all(path.suffix.lower() in _SIDECARS for path in files):
         return sorted(files)
     return sorted(path for path in files if path.suffix.lower() not in _SIDECARS or not _is_note(path))
+
+
+def _is_named_as_points(path: Path, suffixes: Collection[str]) -> bool:
+    if path.suffix.lower() not in suffixes or path.name.endswith("_alignmentAngle.txt"):  # S3DIS's
+        return False
+    return not _is_inventory_table(path)
 
 
 def _is_inventory_table(path: Path) -> bool:
@@ -79,23 +90,9 @@ def expand(
             if not files:
                 raise UserError(f"{match} holds no point files ({' '.join(sorted(suffixes))})")
             for file in files:
-                below = file.relative_to(match) if match.is_dir() else Path(file.name)
-                found.setdefault(file.resolve(), (file, below))
+                below = Path(os.path.abspath(file)).name if file == match else file.relative_to(match)  # noqa: PTH100
+                found.setdefault(file.resolve(), (file, Path(below)))
     return dict(found.values())
-
-
-def split_files(benchmark: Benchmark, data: Path, split: str) -> list[Path]:
-    return list(expand(split_paths(benchmark, data, split)))
-
-
-def split_paths(benchmark: Benchmark, data: Path, split: str) -> list[Path]:
-    """The files and folders of one split, or an error that names all that are missing."""
-    paths = [data / name for name in getattr(benchmark, split)]
-    if missing := [name_in(data, path) for path in paths if not path.exists()]:
-        listed = ", ".join(missing[:20]) + (f" and {len(missing) - 20} more" if len(missing) > 20 else "")
-        problem = f"{data} lacks {listed}" if data.is_dir() else f"{data}: no such folder"
-        raise UserError(f"{problem}. {benchmark.how_to_get}".strip())
-    return paths
 
 
 def name_in(data: Path, path: Path) -> str:

@@ -6,6 +6,7 @@ room for a class, so that a voxel can be counted once for each class it holds.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numba
@@ -38,6 +39,17 @@ class Grid(NamedTuple):
 
     def corner(self, tile: TileId) -> np.ndarray:
         return self.origin + np.array([*tile, 0]) * (TILE * self.step)
+
+
+def set_apart(summary: Summary, step: float) -> Summary:
+    """For a file that gets a grid of this step to itself: the corner of its bulk, in place of its ends.
+
+    What is left is small enough to keep for thousands of files.
+    """
+    if not summary.usable:
+        return replace(summary, alone=True)
+    corner = [axis[np.searchsorted(axis / step, lowest_of_bulk(axis / step))] for axis in summary.lowest]
+    return replace(summary, lowest=np.array(corner)[:, None], highest=-summary.high[:, None], alone=True)
 
 
 def lowest_of_bulk(lowest: np.ndarray) -> float:

@@ -1,6 +1,5 @@
 """Sets of whole objects, each with one class, and their blocks."""
 
-import functools
 import hashlib
 from collections import Counter
 from collections.abc import Sequence
@@ -13,8 +12,10 @@ from jaxpc.block import UNLABELLED, Block, ObjectLabels
 from jaxpc.config import Augmentation, Benchmark, Blocks, Inputs
 from jaxpc.data.augmentation import augment
 from jaxpc.data.blocks import make_block
-from jaxpc.data.files import SPLIT_NAMES, files_in, matching, split_paths
+from jaxpc.data.centres import shuffled_place
+from jaxpc.data.files import SPLIT_NAMES, files_in, matching
 from jaxpc.data.labels import class_of_code, label_codes, look_up
+from jaxpc.data.layouts import Download
 from jaxpc.data.tiles import FEATURES, LABEL
 from jaxpc.errors import UserError
 from jaxpc.io.object_files import OBJECT_SUFFIXES, read_objects
@@ -87,11 +88,12 @@ def split_objects(benchmark: Benchmark, data: Path, split: str) -> ObjectSet:
 
     Copies of one object tend to follow each other, so a random part would share them with the rest.
     """
-    if split == "test" and not benchmark.test:
-        raise UserError(f"this model has no test files in {data}; name the files to score with --data")
-    if benchmark.val or split == "test":
-        return named_objects(benchmark, split_paths(benchmark, data, split))
-    objects = named_objects(benchmark, split_paths(benchmark, data, "train"))
+    download = Download(benchmark, data)
+    if split == "test" or benchmark.val or not benchmark.validate:
+        if not benchmark.names(split):
+            raise UserError(f"this model has no {split} files in {data}; name the files to score with --data")
+        return named_objects(benchmark, download.paths(split))
+    objects = named_objects(benchmark, download.paths("train"))
     held = np.zeros(len(objects.classes), bool)
     for label in np.unique(objects.classes):
         rows = np.flatnonzero(objects.classes == label)
@@ -101,13 +103,18 @@ def split_objects(benchmark: Benchmark, data: Path, split: str) -> ObjectSet:
 
 def chosen_objects(benchmark: Benchmark, data: Path, names: Sequence[str], split: str | None) -> ObjectSet:
     """A split of the model's own data set, or of another folder by its files' names; or else the `names`."""
-    if not names or (len(names) == 1 and all((data / name).exists() for name in benchmark.train)):
+    if not names or (len(names) == 1 and _is_own_set(benchmark, data)):
         return split_objects(benchmark, data, split or benchmark.default_split)
     if len(names) == 1 and (paths := named_for(split or "test", object_files(data))):
         return named_objects(benchmark, paths)
     if split:
         raise UserError(f"--split {split}: {names[0]} has no file whose name starts with {split}")
     return named_objects(benchmark, names)
+
+
+def _is_own_set(benchmark: Benchmark, data: Path) -> bool:
+    download = Download(benchmark, data)
+    return download.holds("train") or (bool(benchmark.how_to_get) and download.holds("test"))
 
 
 def object_block(objects: Sequence[np.ndarray], batch: int, inputs: Inputs, blocks: Blocks) -> Block:
@@ -131,22 +138,14 @@ class ObjectSampler:
     def __call__(self, step: int) -> tuple[Block, ObjectLabels]:
         count, tables, rows = len(self.objects.classes), [], []
         for slot in self.slots:
-            epoch, place = divmod(step * self.batch + slot, count)
-            row, rng = (
-                _epoch_order(self.seed, epoch, count)[place],
-                np.random.default_rng([self.seed, step, slot]),
-            )
+            _, row = shuffled_place(step * self.batch + slot, count, self.seed)
+            rng = np.random.default_rng([self.seed, step, slot])
             table = _table(self.objects.points[row], self.objects.masks[row], self.inputs)
             tables.append(table[rng.permutation(len(table))[: self.blocks.points]])
             augment(tables[-1], (), self.augmentation, rng)
             rows.append(row)
         block, masks = make_block(tables, len(tables), self.inputs, self.blocks)
         return block, ObjectLabels(self.objects.classes[rows].astype(np.int32), masks)
-
-
-@functools.lru_cache(2)
-def _epoch_order(seed: int, epoch: int, count: int) -> np.ndarray:
-    return np.random.default_rng([seed, epoch]).permutation(count)
 
 
 def _fixed_order(points: np.ndarray) -> np.ndarray:

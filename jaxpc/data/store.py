@@ -1,17 +1,19 @@
 """The thinned points of a set of labelled files, memory-mapped for training."""
 
-import copy
+import bisect
 import functools
 import hashlib
-import shutil
+import itertools
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from filelock import FileLock
+from numpy.typing import DTypeLike
 
-from jaxpc.atomic import atomic
+from jaxpc import io
+from jaxpc.atomic import atomic, remove_partials
 from jaxpc.block import UNLABELLED
 from jaxpc.config import TILE, Benchmark, Region
 from jaxpc.data.features import FeatureRange, feature_scaler
@@ -21,19 +23,19 @@ from jaxpc.data.summary import Summary
 from jaxpc.data.thinning import ThinnedFile
 from jaxpc.data.tiles import FEATURES, LABEL, Tile, Window, cell_ranges
 
-_LAYOUT = 1  # part of a store's name, so that a change of layout builds a new one
+_LAYOUT = 2  # part of a store's name, so that a change of layout builds a new one
+_ALL_CELLS = np.ones((CELLS * CELLS, 1), bool)
 
 
 class Store:
-    """Three arrays in a folder: the points, a row for each tile, and each cell's count of each class."""
+    """Four arrays in a folder: the points, a row for each tile, and each cell's and tile's class counts."""
 
     def __init__(self, folder: Path, features: int, classes: int, step: float) -> None:
         self.step, self._opened_with = step, (folder, features, classes, step)
-        self.tiles = np.fromfile(folder / "tiles", _TILE)
+        self.tiles = _mapped(folder / "tiles", _TILE)
         self.points = _mapped(folder / "points", np.float32, FEATURES + features)
         self._counts = _mapped(folder / "counts", np.int32, CELLS * CELLS, classes)
-        self._numbers = {tuple(place): number for number, place in enumerate(self.tiles["place"].tolist())}
-        self._visible = np.ones((len(self.tiles), CELLS * CELLS), bool)
+        self._visible: np.ndarray | None = None  # [tiles, CELLS * CELLS] in a view
 
     def __reduce__(self) -> tuple[object, ...]:
         """Another process maps the same files, and does not get a copy of the points."""
@@ -50,16 +52,15 @@ class Store:
     ) -> "Store":
         """Open the store of these files and settings in `cache`, building it if it is not there."""
         classes = [class_of_code(benchmark, each.labels, each.source.path) for each in summaries]
-        sources = [
-            (each.fingerprint, each.label_field, each.source.path.stat().st_mtime_ns, sorted(table.items()))
-            for each, table in zip(summaries, classes, strict=True)
-        ]
-        settings = repr((_LAYOUT, sources, ranges, step, len(benchmark.classes)))
-        folder = cache / hashlib.sha256(settings.encode()).hexdigest()[:20]
+        key = hashlib.sha256(repr((_LAYOUT, ranges, step, len(benchmark.classes))).encode())
+        for each, table in zip(summaries, classes, strict=True):
+            changed = [part.stat().st_mtime_ns for part in io.parts_of(each.source.path)]
+            labels = sorted((code, index, each.labels[code]) for code, index in table.items())
+            key.update(repr((each.fingerprint, each.label_field, changed, labels)).encode())
+        folder = cache / key.hexdigest()[:20]
         cache.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.with_suffix(".lock")):
-            for left in cache.glob(f".{folder.name}.*.partial"):  # by a process that was killed
-                shutil.rmtree(left)
+            remove_partials([folder])
             if not folder.exists():
                 with atomic(folder) as partial:
                     _build(partial, summaries, classes, ranges, step, len(benchmark.classes))
@@ -67,7 +68,7 @@ class Store:
 
     def view(self, regions: Sequence[Sequence[Region]], within: bool) -> "Store":
         """The same store with only the cells that are within, or outside, each file's `regions`."""
-        view = copy.copy(self)
+        view = Store(*self._opened_with)
         files = self.tiles["place"][:, 0]
         cells = [inside(regions[file], self.cell_centres(number)) for number, file in enumerate(files)]
         view._visible = np.array(cells) == within
@@ -79,37 +80,59 @@ class Store:
 
     def cell_counts(self, number: int) -> np.ndarray:
         """[CELLS * CELLS, classes] labelled points."""
-        return self._counts[number] * self._visible[number, :, None]
+        return self._counts[number] * self._shown(number)
 
     @functools.cached_property
     def tile_counts(self) -> np.ndarray:
         """[tiles, classes] labelled points."""
+        if self._visible is None:
+            return _mapped(self._opened_with[0] / "totals", np.int64, self._counts.shape[-1])
         counts = [self.cell_counts(number).sum(0) for number in range(len(self.tiles))]
         return np.array(counts, np.int64).reshape(-1, self._counts.shape[-1])
 
     def occupied_squares(self, side: float) -> int:
         """How many squares of `side` grid steps hold labelled points, judged by their cells' centres."""
-        squares = set()
-        for number, (file, *tile) in enumerate(self.tiles["place"].tolist()):
-            centres = np.array(tile) * TILE + (CELL_PLACES[self.cell_counts(number).any(1)] + 0.5) * CELL
-            squares |= {(file, x, y) for x, y in (centres // side).tolist()}
-        return len(squares)
+        total, places = 0, self.tiles["place"]
+        for _, numbers in itertools.groupby(range(len(places)), lambda number: places[number, 0]):
+            squares: set[tuple[float, float]] = set()
+            for number in numbers:
+                cells = CELL_PLACES[self.cell_counts(number).any(1)]
+                squares.update(
+                    map(tuple, ((places[number, 1:] * TILE + (cells + 0.5) * CELL) // side).tolist())
+                )
+            total += len(squares)
+        return total
 
-    def draw_point(self, label: int, rng: np.random.Generator) -> tuple[Window, np.ndarray]:
-        """One of a class's points, all equally likely: the window around its tile, and its position."""
-        number = _draw(self.tile_counts[:, label], rng)
-        cell = _draw(self._counts[number, :, label] * self._visible[number], rng)
+    def draw_point(
+        self, label: int, rng: np.random.Generator, tiles: slice = slice(0, None)
+    ) -> tuple[Window, np.ndarray]:
+        """One of a class's points in `tiles`, all equally likely: the window around it, and its position."""
+        number = tiles.start + draw_index(self.tile_counts[tiles, label], rng)
+        cell = draw_index(self.cell_counts(number)[:, label], rng)
         first, last = self.tiles["cells"][number, cell : cell + 2]
-        row = first + _draw(self.points[first:last, LABEL] == label, rng)
-        file, *tile = self.tiles["place"][number].tolist()
+        row = first + draw_index(self.points[first:last, LABEL] == label, rng)
+        return self.window(number), self.points[row, :3].astype(np.float64)
+
+    def window(self, number: int) -> Window:
+        places = self.tiles["place"]
+        file, column, row = places[number].tolist()
 
         def ranges(other: TileId) -> np.ndarray | None:
-            found = self._numbers.get((file, *other))
-            if found is None:
+            place = [file, *other]  # tiles are in order
+            found = bisect.bisect_left(range(len(places)), place, key=lambda each: places[each].tolist())
+            if found == len(places) or places[found].tolist() != place:
                 return None
-            return cell_ranges(self.tiles["cells"][found]) * self._visible[found, :, None]
+            return cell_ranges(self.tiles["cells"][found]) * self._shown(found)
 
-        return Window.of(self.points, (tile[0], tile[1]), ranges), self.points[row, :3].astype(np.float64)
+        return Window.of(self.points, (column, row), ranges)
+
+    def visible_rows(self, number: int) -> np.ndarray:
+        cells = self.tiles["cells"][number]
+        return cells[0] + np.flatnonzero(np.repeat(self._shown(number)[:, 0], np.diff(cells)))
+
+    def _shown(self, number: int) -> np.ndarray:
+        """[CELLS * CELLS, 1]"""
+        return _ALL_CELLS if self._visible is None else self._visible[number, :, None]
 
 
 def inside(regions: Sequence[Region], xy: np.ndarray) -> np.ndarray:
@@ -142,6 +165,7 @@ def _build(
         (folder / "points").open("wb") as points,
         (folder / "tiles").open("wb") as tiles,
         (folder / "counts").open("wb") as counts,
+        (folder / "totals").open("wb") as totals,
     ):
         for file, summary in enumerate(summaries):
             grid = Grid.around([summary], step)
@@ -154,7 +178,8 @@ def _build(
                     tiles.write(
                         np.array([((file, *place), grid.corner(place)[:2], tile.cells + written)], _TILE)
                     )
-                    counts.write(_class_counts(tile, class_count).data)
+                    counts.write((in_cells := _class_counts(tile, class_count)).data)
+                    totals.write(in_cells.reshape(-1, class_count).sum(0, dtype=np.int64).data)
                     written += len(tile.points)
 
 
@@ -165,12 +190,12 @@ def _class_counts(tile: Tile, classes: int) -> np.ndarray:
     return np.bincount(pairs, minlength=CELLS * CELLS * classes).astype(np.int32)
 
 
-def _mapped(path: Path, dtype: type, *shape: int) -> np.ndarray:
+def _mapped(path: Path, dtype: DTypeLike, *shape: int) -> np.ndarray:
     flat = np.asarray(np.memmap(path, dtype, "r")) if path.stat().st_size else np.empty(0, dtype)
     return flat.reshape(-1, *shape)
 
 
-def _draw(weights: np.ndarray, rng: np.random.Generator) -> int:
-    """An index, with chances in proportion to whole-number `weights`."""
+def draw_index(weights: np.ndarray, rng: np.random.Generator) -> int:
+    """An index, with chances in proportion to `weights`."""
     totals = np.cumsum(weights)
-    return int(np.searchsorted(totals, rng.integers(totals[-1]), side="right"))
+    return int(np.searchsorted(totals, rng.random() * totals[-1], side="right"))

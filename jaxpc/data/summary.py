@@ -74,6 +74,7 @@ class Summary:
     highest: np.ndarray = field(default_factory=lambda: np.empty((3, 0)))  # the same, of their negatives
     millimetres: np.ndarray = field(default_factory=lambda: np.zeros(3, np.int64))  # summed, wrapping
     labels: Counter[int] = field(default_factory=Counter)
+    alone: bool = False  # see `grid.set_apart`
 
     @property
     def fields(self) -> list[str]:

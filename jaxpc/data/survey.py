@@ -54,9 +54,10 @@ class Layout:
         self._bulks = np.array([_bulk(each, step) for each in summaries]).reshape(-1, 2, 2)
         self._crs = np.array([each.source.crs or "" for each in summaries])
         reach = 1.5 * TILE * step  # a tile that a file has a corner of, and the margin around it
-        self.lenders: dict[int, list[int]] = {}
+        self._sociable = np.array([not each.alone for each in summaries], bool)
+        self.lenders: dict[int, list[int]] = {file: [] for file in range(len(summaries))}
         self._overlapped: set[int] = set()  # files that have a neighbour they do not borrow from
-        for file in range(len(summaries)):
+        for file in np.flatnonzero(self._sociable).tolist():
             self._add_lenders(file, reach)
         self.grids: dict[int, Grid] = {}
         self.order: list[int] = []
@@ -105,6 +106,7 @@ class Layout:
         """Find the other files within `gap` metres that lie beside this one rather than over it."""
         apart = np.maximum(self._low, self._low[file]) - np.minimum(self._high, self._high[file])
         near = (apart < gap).all(1) & (self._crs == self._crs[file])  # an empty file is infinitely far
+        near &= self._sociable
         near[file] = False
         low, high = self._bulks[:, 0], self._bulks[:, 1]
         shared = (np.minimum(high, high[file]) - np.maximum(low, low[file])).clip(0).prod(1)

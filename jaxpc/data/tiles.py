@@ -72,12 +72,17 @@ class Window(NamedTuple):
         rows, points = _within(self.points, self.ranges, centre[0], centre[1], side / 2)
         return Found(rows, points)
 
-    def nearest(self, centre: np.ndarray, count: int, diameter: float) -> Found:
-        """Up to `count` nearest points in plan, in the order of their rows' cells."""
+    def cube(self, centre: np.ndarray, side: float) -> Found:
+        found = self.square(centre, side)
+        return found.take(np.flatnonzero(np.abs(found.points[:, 2] - centre[2]) <= side / 2))
+
+    def nearest(self, centre: np.ndarray, count: int, diameter: float, solid: bool = False) -> Found:
+        """Up to `count` nearest points in plan, or if `solid` in space, in the order of their rows' cells."""
+        height_weight = 1 if solid else _HEIGHT_WEIGHT
         reach = min(_reach_for(self.ranges, centre[0], centre[1], count), diameter / 2)
         while True:
             rows, points = found = self.square(centre, 2 * reach)
-            x, y, z = points[:, 0], points[:, 1], (points[:, 2] - np.float32(centre[2])) * _HEIGHT_WEIGHT
+            x, y, z = points[:, 0], points[:, 1], (points[:, 2] - np.float32(centre[2])) * height_weight
             squared = x * x + y * y + z * z
             limit = np.partition(squared, count - 1)[count - 1] if len(rows) >= count else np.inf
             if limit <= reach**2 or reach >= diameter / 2:

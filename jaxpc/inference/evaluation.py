@@ -8,13 +8,16 @@ import numpy as np
 from jaxpc import cluster, io, metrics
 from jaxpc.config import Benchmark, PointClass, Region
 from jaxpc.console import say
-from jaxpc.data.files import expand, read_options, split_files
+from jaxpc.data.files import expand, read_options
 from jaxpc.data.grid import class_of
 from jaxpc.data.labels import class_of_code
+from jaxpc.data.layouts import Download
+from jaxpc.data.objects import split_objects
 from jaxpc.data.summary import open_with
 from jaxpc.data.survey import Neighbourhood
 from jaxpc.data.tiles import LABEL
 from jaxpc.errors import UserError
+from jaxpc.inference.classifier import Classifier, evaluate_objects
 from jaxpc.inference.intake import Intake
 from jaxpc.inference.model import Model
 from jaxpc.report.evaluation import SAMPLE_POINTS, Evaluation, Sample, listed, sample_of
@@ -25,10 +28,9 @@ Parts = dict[Path, Sequence[Region]]  # files, each with the rectangles that cou
 def own_split(benchmark: Benchmark, data: Path, split: str | None) -> str | None:
     """The split to score if `data` is laid out as the model's own data set was, and otherwise None."""
     split = split or ("test" if (data / "test").is_dir() else benchmark.default_split)
-    names = getattr(benchmark, split) or [region.file for region in benchmark.holdout if split == "val"]
-    present = [(data / name).exists() for name in names]
-    # Part of a published data set is an incomplete download; part of a user's is a name in common.
-    return split if any(present) and (all(present) or benchmark.how_to_get) else None
+    if split == "val" and benchmark.holdout and not benchmark.val:
+        return split if all((data / region.file).exists() for region in benchmark.holdout) else None
+    return split if Download(benchmark, data).holds(split) else None
 
 
 def named_parts(names: Sequence[str], split: str | None) -> Parts:
@@ -47,9 +49,19 @@ def split_parts(benchmark: Benchmark, data: Path, split: str) -> Parts:
     if split == "val" and benchmark.holdout and not benchmark.val:
         files = dict.fromkeys(region.file for region in benchmark.holdout)
         return {data / file: [each for each in benchmark.holdout if each.file == file] for file in files}
-    if not getattr(benchmark, split):
+    if not benchmark.names(split):
         raise UserError(f"this model has no {split} files in {data}; name the files to score with --data")
-    return dict.fromkeys(split_files(benchmark, data, split), ())
+    return dict.fromkeys(Download(benchmark, data).files(split), ())
+
+
+def evaluate_split(
+    model: Model | Classifier, data: Path, split: str, scratch: Path | None = None
+) -> Evaluation:
+    """Score a split of the model's own data set."""
+    benchmark = model.card.benchmark
+    if isinstance(model, Classifier):
+        return evaluate_objects(model, split_objects(benchmark, data, split))
+    return evaluate(model, split_parts(benchmark, data, split), benchmark, scratch=scratch)
 
 
 def evaluate(
@@ -66,7 +78,7 @@ def evaluate(
     regions = list(parts.values())
     with Intake(model, scratch) as intake:
         for source, reading in zip(sources, readings, strict=True):
-            intake.add(source, reading.label_field)
+            intake.add(source, reading.label_field, benchmark.apart)
         classes = [
             class_of_code(reading, summary.labels, summary.source.path)
             for summary, reading in zip(intake.summaries, readings, strict=True)
@@ -113,4 +125,4 @@ def _reading(source: io.PointFile, benchmark: Benchmark, field: str | None) -> B
         classes = tuple(PointClass(each.name, each.code) for each in benchmark.classes)
         benchmark = benchmark.read_with(classes=classes, ignore_others=False)
         benchmark = benchmark.ignoring({0} - {each.code for each in classes})
-    return benchmark.read_with(label_field=field)
+    return benchmark if field == benchmark.label_field else benchmark.read_with(label_field=field)

@@ -10,7 +10,7 @@ from typing import Self
 
 from jaxpc import io
 from jaxpc.data.features import FeatureScaler, feature_scaler
-from jaxpc.data.grid import Grid
+from jaxpc.data.grid import Grid, set_apart
 from jaxpc.data.prefetch import prefetch
 from jaxpc.data.summary import Summary, summarise
 from jaxpc.data.survey import Layout, Neighbourhood
@@ -37,11 +37,13 @@ class Intake(contextlib.ExitStack):
         self._compiling = self.enter_context(ThreadPoolExecutor(1)).submit(self._model.warm_up)
         return self
 
-    def add(self, source: io.PointFile, label_field: str | None = None) -> None:
+    def add(self, source: io.PointFile, label_field: str | None = None, apart: bool = False) -> None:
+        """A file that is `apart` neither borrows points from others nor lends any."""
         card = self._model.card
         summary = summarise(SpooledFile(source, self._spool), card.inputs.features, label_field)
         self._scalers.append(feature_scaler(summary, card.feature_ranges))
-        self.summaries.append(summary)
+        alone = apart or source.stands_alone
+        self.summaries.append(set_apart(summary, card.inputs.grid) if alone else summary)
 
     def thinned(
         self,

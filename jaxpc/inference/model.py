@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from jaxpc.config import Region
 from jaxpc.console import progress
 from jaxpc.data.arrays import ArraySource
-from jaxpc.data.blocks import make_block
 from jaxpc.data.features import feature_scaler
 from jaxpc.data.grid import Grid
 from jaxpc.data.store import inside
@@ -36,10 +35,6 @@ class Model(Trained):
         summary = summarise(source, self.card.inputs.features)
         grid = Grid.around([summary], self.card.inputs.grid)
         return ThinnedFile(summary, grid, feature_scaler(summary, self.card.feature_ranges), {}, BytesIO())
-
-    def warm_up(self) -> None:
-        """Compile the network now, or load it from the compilation cache."""
-        self.predictor(make_block([], self.predictor.batch, self.card.inputs, self.card.blocks)[0])
 
     def label(
         self, thinned: ThinnedFile, lenders: Sequence[ThinnedFile] = (), partners: Sequence[ThinnedFile] = ()

@@ -58,7 +58,7 @@ def plan_outputs(inputs: Sequence[str], output: Path, suffixes: Collection[str] 
         raise UserError(f"--output {output} is one file, but there are {len(found)} inputs; name a folder")
     names = output_names(found)
     files = {path: output if single else output / names[path] for path in found}
-    identities = {_identity(path) for path in files}
+    identities = {_identity(part) for path in files for part in io.parts_of(path)}
     claimed: dict[str, Path] = {}
     for path, target in files.items():
         if target.exists() and _identity(target) in identities:
@@ -75,7 +75,11 @@ def output_names(found: dict[Path, Path]) -> dict[Path, Path]:
     taken, names = set(found.values()), {}
     for path, below in found.items():
         plain = below.with_name(io.output_name(below))
-        names[path] = plain.with_stem(f"{plain.stem}_copc") if plain != below and plain in taken else plain
+        names[path] = (
+            plain.with_stem(f"{plain.stem}_copc")
+            if ".copc." in below.name.lower() and plain in taken
+            else plain
+        )
     return names
 
 
@@ -98,7 +102,7 @@ class Journal:
 
     def _stamp(self, path: Path) -> str:
         stamp = hashlib.sha256(self._settings.encode())
-        for each in (path, self._outputs.files[path]):
+        for each in (*io.parts_of(path), self._outputs.files[path]):
             with each.open("rb") as file:
                 stamp.update(hashlib.file_digest(file, "sha256").digest())
         return stamp.hexdigest()

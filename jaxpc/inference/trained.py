@@ -2,12 +2,13 @@
 
 import functools
 import hashlib
-from typing import Any
+from typing import Any, Self
 
 import jax
 import numpy as np
 
 from jaxpc import models
+from jaxpc.data.blocks import make_block
 from jaxpc.inference.predictor import Predictor, default_batch
 from jaxpc.model_card import ModelCard
 
@@ -21,6 +22,9 @@ class Trained:
     def classes(self) -> dict[int, str]:
         """The name of each code that `predict` can return."""
         return self.card.legend
+
+    def on_grid(self, grid: float) -> Self:
+        return type(self)(self.card.on_grid(grid), self.variables)
 
     def codes(self, labels: np.ndarray, unlabelled: int) -> np.ndarray:
         return np.array([*self.classes, unlabelled], np.int32).take(labels)
@@ -38,3 +42,7 @@ class Trained:
     @functools.cached_property
     def predictor(self) -> Predictor:
         return Predictor(self.network, self.variables, default_batch(self.card.blocks.points))
+
+    def warm_up(self) -> None:
+        """Compile the network now, or load it from the compilation cache."""
+        self.predictor(make_block([], self.predictor.batch, self.card.inputs, self.card.blocks)[0])

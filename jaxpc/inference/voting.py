@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxpc.block import Block
-from jaxpc.data.blocks import level_floor, make_block
+from jaxpc.data.blocks import make_block
 from jaxpc.data.cutting import View, cut_for
 from jaxpc.data.prefetch import prefetch
 from jaxpc.data.survey import Place
@@ -46,7 +46,9 @@ def blend(answered: Iterable[tuple[list[_Ballot], np.ndarray]]) -> Iterator[tupl
                 votes = np.zeros((len(place.own), probabilities.shape[-1]), np.float32)
             core = np.flatnonzero(view.found.rows < len(votes))
             rows = view.found.rows[core]
-            votes[rows] = votes.take(rows, 0) + probabilities.take(core, 0) * view.weights[core, None]
+            votes[rows] = (
+                votes.take(rows, 0) * view.keeps + probabilities.take(core, 0) * view.weights[core, None]
+            )
         assert votes is not None
         results = np.empty(len(votes), RESULT)
         results["label"] = votes.argmax(1)
@@ -60,5 +62,4 @@ def _ballots(places: Iterable[Place], card: ModelCard) -> Iterator[_Ballot]:
         for view in cut.cover(place.window, place.tile.points) if place.own.any() else ():
             rows = view.found.rows
             if place.own[rows[rows < len(place.own)]].any():
-                level_floor(view.found.points)
                 yield _Ballot(place, view)

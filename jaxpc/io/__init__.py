@@ -4,6 +4,7 @@ from jaxpc.io.formats import SUFFIXES, open_points, output_name, write_points
 from jaxpc.io.labelled import check_output, write_labelled
 from jaxpc.io.labels import LabelOptions
 from jaxpc.io.points import PointFile, Points, ReadOptions
+from jaxpc.io.scenes import parts_of
 
 __all__ = [
     "SUFFIXES",
@@ -14,6 +15,7 @@ __all__ = [
     "check_output",
     "open_points",
     "output_name",
+    "parts_of",
     "write_labelled",
     "write_points",
 ]

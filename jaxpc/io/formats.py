@@ -17,6 +17,7 @@ from jaxpc.io.frame import Frame, frame_of_flag
 from jaxpc.io.names import AXES
 from jaxpc.io.note import Note
 from jaxpc.io.points import PointFile, ReadOptions
+from jaxpc.io.scenes import is_room
 from jaxpc.io.tables import Range, Table
 
 _KINDS = {".las": "las", ".laz": "las", ".ply": "ply"} | dict.fromkeys(
@@ -48,8 +49,9 @@ def add_reader(suffix: str, reader: Reader) -> None:
     _READERS[suffix] = reader
 
 
-def is_custom(path: Path) -> bool:
-    return path.suffix.lower() in _READERS
+def is_read_only(path: Path) -> bool:
+    """Whether it is a room's folder, a stereo frame or in a user's own format."""
+    return path.suffix.lower() in ("", ".mat", *_READERS)
 
 
 def kind_of(path: Path) -> str:
@@ -59,16 +61,25 @@ def kind_of(path: Path) -> str:
 
 
 def output_name(source: Path) -> str:
-    """The name for a labelled copy in another folder. That of a COPC or custom file is plain LAZ."""
-    if is_custom(source):
+    """The name for a labelled copy in another folder. That of a COPC or read-only file is plain LAZ."""
+    if is_read_only(source):
         return f"{source.stem}.laz"
     return re.sub(r"\.copc(?=\.laz$)", "", source.name, flags=re.IGNORECASE)
 
 
 def open_points(path: Path, options: ReadOptions = ReadOptions()) -> PointFile:  # noqa: B008
+    if is_room(path):
+        from jaxpc.io.room_reader import Room
+
+        with naming(path):
+            return Room(path, options)
     with reading(path) as stream:
-        if is_custom(path):
-            return CustomFile(path, _READERS[path.suffix.lower()], options)
+        if reader := _READERS.get(path.suffix.lower()):
+            return CustomFile(path, reader, options)
+        if path.suffix.lower() == ".mat":
+            from jaxpc.io.stereo_reader import StereoFrame
+
+            return StereoFrame(path, options)
         kind = kind_of(path)
         if not path.stat().st_size:
             raise Unusable("the file is empty (0 bytes)")

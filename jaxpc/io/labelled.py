@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxpc.atomic import nearest_existing
 from jaxpc.io.files import Unusable, naming, writing
-from jaxpc.io.formats import Contents, is_custom, kind_of, new_writer
+from jaxpc.io.formats import Contents, is_read_only, kind_of, new_writer
 from jaxpc.io.labels import Labeller, LabelOptions, LabelPlan, Take
 from jaxpc.io.names import AXES
 from jaxpc.io.points import PointFile
@@ -54,7 +54,7 @@ def _check_place(output: Path) -> None:
 
 def _same_format(source: Path, output: Path) -> bool:
     """Among text files, .csv and .pts promise a layout of their own."""
-    if is_custom(source):
+    if is_read_only(source):
         return False
     suffixes = {source.suffix.lower(), output.suffix.lower()}
     return kind_of(source) == kind_of(output) and not (len(suffixes) > 1 and suffixes & {".csv", ".pts"})

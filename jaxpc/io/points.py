@@ -41,6 +41,7 @@ class PointFile(ABC):
 
     is_las = False
     is_ascii = False
+    stands_alone = False  # whether its coordinates are its own, so that no other file can adjoin it
     _missing_field_hint = ""
 
     def __init__(

@@ -38,12 +38,23 @@ FOR_OBJECTS = {recipe.network: recipe for recipe in objects.RECIPES}
 
 
 def recipe_for(network: str, grid: float, features: tuple[str, ...], ample: bool = False) -> Recipe:
-    """`ample` asks for the size that suits a GPU, where a network has more than one."""
     if network not in FOR_SCANS:
         raise _unfit(network, "label scans", list(FOR_SCANS))
-    if network == "corridor_net":
-        return corridor_net(grid, features, large=ample)
-    return FOR_SCANS[network](grid, features)
+    recipe = FOR_SCANS[network](grid, features)
+    return enlarged(recipe) if ample else recipe
+
+
+def enlarged(recipe: Recipe) -> Recipe:
+    """At the size that suits a GPU, where a network has more than one."""
+    if recipe.network != "corridor_net":
+        return recipe
+    return corridor_net(recipe.inputs.grid, recipe.inputs.features, large=True)
+
+
+def street_baselines(features: tuple[str, ...]) -> list[Recipe]:
+    """The networks that the RICO-3D paper compares with, each on its authors' grid."""
+    grids = {"randla_net_open3d": 0.05, "u_next": 0.06, "eyenet": 0.06, "umamba": 0.1}
+    return [recipe_for(network, grid, features) for network, grid in grids.items()]
 
 
 def object_recipe_for(network: str) -> Recipe:
@@ -55,7 +66,9 @@ def object_recipe_for(network: str) -> Recipe:
 def lend(lent: Recipe, own: Recipe) -> Recipe:
     """`lent` for the network of `own`, which keeps what it is built around: its inputs, and any rings."""
     if "rings" in (own.blocks.shape, lent.blocks.shape):
-        lent = dataclasses.replace(lent, blocks=dataclasses.replace(lent.blocks, shape=own.blocks.shape))
+        voting = None if own.blocks.shape == "square" else lent.blocks.voting
+        blocks = dataclasses.replace(lent.blocks, shape=own.blocks.shape, voting=voting, fill=False)
+        lent = dataclasses.replace(lent, blocks=blocks)
     return dataclasses.replace(lent, network=own.network, settings=own.settings, inputs=own.inputs)
 
 

@@ -1,16 +1,18 @@
 """The S3DIS recipes of PotholeGuard's other baselines, from each network's authors."""
 
-from jaxpc.config import TILE, Augmentation, Blocks, Inputs, Optimiser, Recipe
+from jaxpc.config import TILE, Augmentation, Blocks, Inputs, Optimiser, Recipe, Voting
 
 
 def kpconv(grid: float, features: tuple[str, ...]) -> Recipe:
-    """On the authors' 3 cm grid, blocks are 2.4 m across."""
+    """On the authors' 3 cm grid, blocks are balls 2.4 m across."""
     return Recipe(
         network="kpconv",
         inputs=Inputs(grid, features, position="constant_height", unit=grid / 0.03),
-        blocks=Blocks("nearest", points=20_480, size=80 * grid),
+        blocks=Blocks("nearest", points=20_480, size=80 * grid, solid=True, voting=Voting()),
+        centres="potentials",
         batch=6,
         epochs=500,
+        epoch_steps=500,
         optimiser=Optimiser(
             0.01,
             weight_decay=1e-3,
@@ -44,6 +46,23 @@ def stratified_transformer(grid: float, features: tuple[str, ...]) -> Recipe:
     return _rooms("stratified_transformer", grid, features, 8, optimiser, augmentation)
 
 
+def columns(network: str, features: tuple[str, ...]) -> Recipe:
+    """For the PointNets: 1 m columns. Their reference does not thin, so the grid is a fine one."""
+    return Recipe(
+        network=network,
+        inputs=Inputs(0.02, features, position="xyz", unit=1),
+        blocks=Blocks("square", points=4_096, size=1, cover=4, fill=True),
+        batch=16,
+        epochs=32,
+        passes=10,  # the reference's epoch is all raw points, and a column has some ten blocks' worth
+        optimiser=Optimiser(method="adam", schedule="steps", decay=0.7, decay_every=10, least_rate=1e-5),
+        augmentation=Augmentation(rotate=True, mirror=False),
+        class_weight_power=1 / 3,
+        class_weight_offset=0,
+        select="miou",
+    )
+
+
 def _rooms(
     network: str,
     grid: float,
@@ -55,7 +74,7 @@ def _rooms(
     return Recipe(
         network=network,
         inputs=Inputs(grid, features, position="xyz", unit=grid / 0.04),
-        blocks=Blocks("nearest", points=80_000, size=TILE * grid),
+        blocks=Blocks("nearest", points=80_000, size=TILE * grid, solid=True),
         batch=batch,
         epochs=100,
         optimiser=optimiser,

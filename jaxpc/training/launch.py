@@ -8,14 +8,14 @@ from typing import Any
 
 from jaxpc import checkpoints, cluster, metrics, models, runtime
 from jaxpc.checkpoints import RunRecord
-from jaxpc.config import Config
+from jaxpc.config import Benchmark, Config
 from jaxpc.config_files import load_config, parse
 from jaxpc.console import aligned, say
-from jaxpc.data.objects import holds_objects, object_files, split_objects
+from jaxpc.data.layouts import Download
+from jaxpc.data.objects import holds_objects, object_files
 from jaxpc.errors import UserError
 from jaxpc.formats import FORMAT_VERSION
-from jaxpc.inference.classifier import Classifier, evaluate_objects
-from jaxpc.inference.evaluation import evaluate, split_parts
+from jaxpc.inference.evaluation import evaluate_split
 from jaxpc.inference.loading import load
 from jaxpc.model_card import ModelCard
 from jaxpc.recipes import DEFAULT_CLASSIFIER, DEFAULT_NETWORK
@@ -60,6 +60,10 @@ def train(
     identity = _identity(request, given)
     if data.is_file():
         data = data.parent
+    if given:
+        (download := Download(given.benchmark, data)).check()
+        if shortfalls := download.shortfalls():
+            say(f"warning: this is not the whole data set: {'; '.join(shortfalls)}")
 
     with folder.claim(run) if cluster.leading() else nullcontext():
         _wait_for_leader(run, identity)
@@ -96,13 +100,14 @@ def train(
             write(run, record)
         say(f"training for {record.steps:,} steps; the plan is saved as {run / folder.CONFIG}")
         done = fit(trainer, variables, run, record.steps, record.validate_every)
+        result = {"workdir": str(run), "steps": done.step, "best_step": done.best_step}
+        result |= {"epoch_steps": trainer.epoch_steps, "parameters": models.parameter_count(variables)}
         del trainer, dataset  # Windows cannot delete a store that is still mapped
         cluster.gather(None)  # the last checkpoint is saved
         if cluster.leading():
             folder.clear_store(run)
         facts["steps"] = f"{done.step:,}; the best checkpoint is from step {done.best_step:,}"
-        scores = _report(run, data, facts)
-    return {"workdir": str(run), "steps": done.step, "best_step": done.best_step, "validation": scores}
+        return result | {"validation": _report(run, data, config.benchmark, facts)}
 
 
 def _wait_for_leader(run: Path, identity: dict[str, Any]) -> None:
@@ -151,13 +156,13 @@ def _prepare(
     if config.benchmark.objects:
         return prepare_objects(config, data)
     if files is None or any(each.startswith(("benchmark", "recipe.inputs.f")) for each in request.set or ()):
-        files = read_files(config.benchmark, data, config.recipe.inputs.features)
+        files = read_files(config.benchmark, data, config.recipe.inputs)
     return prepare_scans(config, data, files, cache)
 
 
 def _length(request: Request, trainer: Trainer, variables: Any, started: float) -> tuple[int, int]:
     """The number of steps, and the steps between validations."""
-    epoch = trainer.dataset.epoch_steps(trainer.recipe)
+    epoch = trainer.epoch_steps
     if request.config and not (request.steps or request.minutes):
         return epoch * trainer.recipe.epochs, epoch
     minutes = request.minutes or DEFAULT_MINUTES
@@ -167,26 +172,19 @@ def _length(request: Request, trainer: Trainer, variables: Any, started: float) 
     return steps, budget_interval(steps, epoch)
 
 
-def _report(run: Path, data: Path, facts: dict[str, str]) -> dict[str, Any]:
-    model = load(run)
-    benchmark = model.card.benchmark
-    if isinstance(model, Classifier):
-        evaluation = evaluate_objects(model, split_objects(benchmark, data, "val"))
-    else:
-        evaluation = evaluate(model, split_parts(benchmark, data, "val"), benchmark, scratch=run)
-    scores, _, sample = evaluation
-    facts["scores"] = f"On every validation {'object' if benchmark.objects else 'point'}. {evaluation.caveat}"
-    if not cluster.leading():
-        return scores
-    write_report(
-        run / folder.REPORT,
-        title=run.resolve().name,
-        facts=facts,
-        scores=scores,
-        history=read_history(run),
-        sample=sample,
-    )
-    say(f"{metrics.score_table(scores)}\n{facts['scores']}\nReport: {run / folder.REPORT}")
+def _report(run: Path, data: Path, benchmark: Benchmark, facts: dict[str, str]) -> dict[str, Any] | None:
+    scores, sample, table = None, None, ""
+    facts["scores"] = "None, as nothing was held out to validate on."
+    if benchmark.validate:
+        scores, _, sample = evaluation = evaluate_split(load(run), data, "val", scratch=run)
+        unit, table = "object" if benchmark.objects else "point", f"{metrics.score_table(scores)}\n"
+        facts["scores"] = f"On every validation {unit}. {evaluation.caveat}"
+    if cluster.leading():
+        report, history = run / folder.REPORT, read_history(run)
+        write_report(
+            report, title=run.resolve().name, facts=facts, scores=scores, history=history, sample=sample
+        )
+        say(f"{table}{facts['scores']}\nReport: {report}")
     return scores
 
 
@@ -208,9 +206,14 @@ def _as_json(tree: Any) -> Any:
     return json.loads(json.dumps(tree, default=str))
 
 
+def run_name(config: Config) -> str:
+    parts = config.benchmark.name, config.benchmark.variant, config.recipe.network, f"seed{config.seed}"
+    return "-".join(filter(None, parts))
+
+
 def _default_workdir(request: Request, given: Config | None, data: Path, start: ModelCard | None) -> Path:
     if given:
-        return Path("runs", f"{given.benchmark.name}-{given.recipe.network}-seed{given.seed}")
+        return Path("runs", run_name(given))
     default = DEFAULT_CLASSIFIER if holds_objects(data) else DEFAULT_NETWORK
     network = request.model or (start.network if start else default)
     return Path("runs", f"{data.resolve().stem}-{network}-seed{request.seed or 0}")

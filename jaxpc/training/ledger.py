@@ -21,7 +21,7 @@ class Progress:
     step: int = 0
     best_step: int = 0
     best_score: float | None = None  # higher is better
-    stale: int = 0  # validations in the last stage since the best
+    stale: int = 0  # validations since the best that count against the patience
 
 
 class Ledger(ExitStack):
@@ -46,13 +46,13 @@ class Ledger(ExitStack):
             self._checkpoints.raise_failure()
             self._log.write(self.progress.step, figures)
 
-    def consider(self, variables: Any, score: float, last_stage: bool) -> None:
+    def consider(self, variables: Any, score: float, counts: bool) -> None:
         """Keep NumPy `variables` if they beat the best."""
         done = self.progress
         better = done.best_score is None or score > done.best_score
         if better:
             self._best, done.best_step, done.best_score = variables, done.step, score
-        done.stale = 0 if better or not last_stage else done.stale + 1
+        done.stale = 0 if better or not counts else done.stale + 1
 
     def save(self, state: State) -> None:
         """Save the state after the present step, unless that is done or training has broken down."""

@@ -31,7 +31,7 @@ class Objects(NamedTuple):
         return np.bincount(self.train.classes, minlength=self.classes)
 
     def epoch_steps(self, recipe: Recipe) -> int:
-        return math.ceil(len(self.train.classes) / recipe.batch)
+        return math.ceil(recipe.passes * len(self.train.classes) / recipe.batch)
 
     def sampler(self, recipe: Recipe, slots: Sequence[int], seed: int) -> ObjectSampler:
         return ObjectSampler(
@@ -87,8 +87,14 @@ def derive_object_config(data: Path, request: Request, start: ModelCard | None) 
 def prepare_objects(config: Config, data: Path) -> Prepared:
     if config.recipe.inputs.features:
         raise UserError("objects have no features but their positions")
-    train, val = (split_objects(config.benchmark, data, split) for split in ("train", "val"))
-    if not (len(train.classes) and len(val.classes)):
+    benchmark = config.benchmark
+    train = split_objects(benchmark, data, "train")
+    val = (
+        split_objects(benchmark, data, "val")
+        if benchmark.validate
+        else ObjectSet([], [], np.empty(0, int), [], ())
+    )
+    if not len(train.classes) or (benchmark.validate and not len(val.classes)):
         raise UserError(f"{data}: too few labelled objects to both train and validate on")
     contents = [(each.fingerprints, each.classes.tolist()) for each in (train, val)]
     digest = hashlib.sha256(repr(contents).encode()).hexdigest()

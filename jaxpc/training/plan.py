@@ -30,14 +30,18 @@ def adapt_config(config: Config, request: Request, start: ModelCard | None) -> C
         raise UserError(
             "--background works without --config; in a config, list the codes in a class's `sources`"
         )
-    classes, recipe = parse_classes(request.classes) if request.classes else None, config.recipe
+    classes = parse_classes(request.classes) if request.classes else None
     benchmark = config.benchmark.ignoring(request.ignore or ()).read_with(
         classes=classes, label_field=request.label_field, **dataclasses.asdict(_reading(request))
     )
-    features = recipe.inputs.features if request.features is None else feature_names(request.features)
-    recipe = dataclasses.replace(recipe, inputs=dataclasses.replace(recipe.inputs, features=features))
-    recipe = choose_recipe(recipe, request, start, benchmark.objects)
-    return finish(dataclasses.replace(config, benchmark=benchmark, recipe=recipe), request)
+
+    def with_features(recipe: Recipe) -> Recipe:
+        features = recipe.inputs.features if request.features is None else feature_names(request.features)
+        return dataclasses.replace(recipe, inputs=dataclasses.replace(recipe.inputs, features=features))
+
+    others = [with_features(each) for each in config.others]
+    recipe = choose_recipe(with_features(config.recipe), request, start, benchmark.objects, others)
+    return finish(dataclasses.replace(config, benchmark=benchmark, recipe=recipe, others=()), request)
 
 
 def derive_config(data: Path, request: Request, start: ModelCard | None) -> tuple[Config, Files]:
@@ -90,8 +94,14 @@ def derive_config(data: Path, request: Request, start: ModelCard | None) -> tupl
     return config, Files(read["train"], read["val"])
 
 
-def choose_recipe(recipe: Recipe, request: Request, start: ModelCard | None, objects: bool = False) -> Recipe:
-    """`recipe`, or what --model, --recipe and --init-from put in its place."""
+def choose_recipe(
+    recipe: Recipe,
+    request: Request,
+    start: ModelCard | None,
+    objects: bool = False,
+    others: Sequence[Recipe] = (),
+) -> Recipe:
+    """`recipe`, or what --model, --recipe and --init-from put in its place, from `others` if it is there."""
     network = request.model or (start.network if start else recipe.network)
     if start and network != start.network:
         raise UserError(f"--init-from: that model is a {start.network}, not a {network}")
@@ -100,6 +110,8 @@ def choose_recipe(recipe: Recipe, request: Request, start: ModelCard | None, obj
     def recipe_of(name: str) -> Recipe:
         if name == given.network:
             return given
+        if listed := next((each for each in others if each.network == name), None):
+            return recipes.enlarged(listed) if _ample(request) else listed
         if objects:
             return recipes.object_recipe_for(name)
         return recipes.recipe_for(name, inputs.grid, inputs.features, _ample(request))

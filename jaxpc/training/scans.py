@@ -10,9 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxpc import io
-from jaxpc.config import Benchmark, Config, Recipe, Region
+from jaxpc.config import Benchmark, Config, Inputs, Recipe, Region
+from jaxpc.console import progress
+from jaxpc.data.centres import InEachFile, centres_for
 from jaxpc.data.features import FeatureRange, fit_ranges
-from jaxpc.data.files import name_in, read_options, split_files
+from jaxpc.data.files import name_in, read_options
+from jaxpc.data.grid import set_apart
+from jaxpc.data.layouts import Download
 from jaxpc.data.loader import Sampler
 from jaxpc.data.store import Store
 from jaxpc.data.summary import Summary, open_with, summarise
@@ -40,21 +44,25 @@ class Scans(NamedTuple):
     train: Store
     val: Store
     files: Files
+    names: list[str]  # of the classes
 
     @property
     def class_counts(self) -> np.ndarray:
         return self.train.tile_counts.sum(0)
 
     def epoch_steps(self, recipe: Recipe) -> int:
-        """An epoch has a block for each occupied square, or for each block's worth of points."""
-        if recipe.blocks.shape == "square":
-            return math.ceil(self.train.occupied_squares(recipe.blocks.side(self.train.step)) / recipe.batch)
-        return math.ceil(self.class_counts.sum() / (recipe.blocks.points * recipe.batch))
+        """A pass has a block for each file and replica, occupied square, or block's worth of points."""
+        if isinstance(centres := centres_for(self.train, recipe, self.names, 0), InEachFile):
+            blocks = len(centres.draws)
+        elif recipe.blocks.shape == "square":
+            blocks = self.train.occupied_squares(recipe.blocks.side(self.train.step))
+        else:
+            blocks = self.class_counts.sum() / recipe.blocks.points
+        return math.ceil(recipe.passes * blocks / recipe.batch)
 
     def sampler(self, recipe: Recipe, slots: Sequence[int], seed: int) -> Sampler:
-        return Sampler(
-            self.train, recipe.inputs, recipe.blocks, slots, seed, recipe.balance, recipe.augmentation
-        )
+        centres = centres_for(self.train, recipe, self.names, seed)
+        return Sampler(self.train, recipe.inputs, recipe.blocks, slots, seed, centres, recipe.augmentation)
 
     def validation(self, recipe: Recipe) -> tuple[Sampler, int]:
         points = min(1.5 * self.val.tile_counts.sum(), VALIDATION_POINTS)
@@ -62,7 +70,7 @@ class Scans(NamedTuple):
         return Sampler(self.val, recipe.inputs, recipe.blocks, range(recipe.batch), 0), steps
 
     def closing_batches(self, recipe: Recipe) -> float:
-        return recipe.blocks.cover * self.val.tile_counts.sum() / (recipe.batch * recipe.blocks.points)
+        return recipe.blocks.views * self.val.tile_counts.sum() / (recipe.batch * recipe.blocks.points)
 
     def facts(self, config: Config) -> dict[str, str]:
         recipe, blocks, files = config.recipe, config.recipe.blocks, self.files
@@ -70,7 +78,9 @@ class Scans(NamedTuple):
         held_out = f"{len(files.val)} files" if files.val else areas
         labelled = self.class_counts.sum()
         size = blocks.side(recipe.inputs.grid) * recipe.inputs.grid
-        shape = f"{size:g} m squares" if blocks.shape == "square" else f"the nearest within {size / 2:g} m"
+        shape = f"the nearest within {size / 2:g} m"
+        if blocks.shape == "square":
+            shape = f"{size:g} m {'cubes' if blocks.solid else 'squares'}"
         return {
             "features": ", ".join(recipe.inputs.features) or "none but position",
             "grid": f"{recipe.inputs.grid:g} m",
@@ -80,16 +90,19 @@ class Scans(NamedTuple):
         }
 
 
-def read_files(benchmark: Benchmark, data: Path, features: Sequence[str]) -> Files:
+def read_files(benchmark: Benchmark, data: Path, inputs: Inputs) -> Files:
     """Summarise the files, after checking that every one is there and has the fields."""
-    paths = [split_files(benchmark, data, split) for split in ("train", "val")]
-    fields = [*features, benchmark.label_field]
+    download, fields = Download(benchmark, data), [*inputs.features, benchmark.label_field]
+    paths = [download.files(split) for split in ("train", "val")]
     sources = [[open_with(path, read_options(benchmark), fields) for path in split] for split in paths]
+    with progress("reading", sum(map(len, paths)), "files") as bar:
 
-    def read(source: io.PointFile) -> Summary:
-        return summarise(source, features, source.resolve(benchmark.label_field))
+        def read(source: io.PointFile) -> Summary:
+            summary = summarise(source, inputs.features, source.resolve(benchmark.label_field))
+            bar.update()
+            return set_apart(summary, inputs.grid)
 
-    return Files(*([read(source) for source in split] for split in sources))
+        return Files(*([read(source) for source in split] for split in sources))
 
 
 def _store(
@@ -104,16 +117,19 @@ def _store(
 
 def prepare_scans(config: Config, data: Path, files: Files, cache: Path) -> Prepared:
     """Without validation files, the config comes back with the areas that were held out instead."""
-    ranges = fit_ranges(files.train, config.recipe.inputs.features)
+    ranges = fit_ranges(files.train, config.recipe.inputs.features, config.benchmark.full_scale)
     config, stores = _stores(config, data, files, ranges, cache)
     train, val = (tuple(each.fingerprint for each in split) for split in files)
-    return Prepared(config, Scans(*stores, files), files.digest, ranges, train, val)
+    names = [each.name for each in config.benchmark.classes]
+    return Prepared(config, Scans(*stores, files, names), files.digest, ranges, train, val)
 
 
 def _stores(
     config: Config, data: Path, files: Files, ranges: Sequence[FeatureRange], cache: Path
 ) -> tuple[Config, tuple[Store, Store]]:
     train = _store(config, files.train, ranges, cache)
+    if not config.benchmark.validate:
+        return config, (train, train.view([()] * len(files.train), within=True))
     if files.val:
         return config, (train, _store(config, files.val, ranges, cache))
     names = [name_in(data, each.source.path) for each in files.train]

@@ -1,6 +1,7 @@
 """A recipe bound to its data and devices: it can take steps and be validated."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -41,6 +42,10 @@ class Trainer:
         self.stepper = Stepper(self.network, recipe, self.weights, mesh)
         ample = 0 if runtime.on_cpu() else min(runtime.cores() - 1, MOST_WORKERS * len(mesh.local_devices))
         self.workers = ample if workers is None else workers
+
+    @functools.cached_property
+    def epoch_steps(self) -> int:
+        return self.recipe.epoch_steps or self.dataset.epoch_steps(self.recipe)
 
     def updates(self, state: State, phase: Phase, total: int) -> Iterator[tuple[State, Any]]:
         """The state and figures after each of a phase's steps, in a run of `total` steps.

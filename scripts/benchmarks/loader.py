@@ -11,6 +11,7 @@ from benchmarks.settings import Settings
 from benchmarks.stores import FEATURES, GRID, store_of
 from benchmarks.timing import timed
 from jaxpc import recipes
+from jaxpc.data.centres import centres_for
 from jaxpc.data.loader import Sampler
 
 SECONDS = 2.0
@@ -22,7 +23,8 @@ def measure(settings: Settings) -> Results:
     for own in (ours, recipes.ga_attention(GRID, FEATURES)):
         recipe = dataclasses.replace(own, augmentation=ours.augmentation)  # the paper's has none
         slots = range(recipe.batch)
-        sampler = Sampler(store, recipe.inputs, recipe.blocks, slots, 0, recipe.balance, recipe.augmentation)
+        centres = centres_for(store, recipe, (), 0)
+        sampler = Sampler(store, recipe.inputs, recipe.blocks, slots, 0, centres, recipe.augmentation)
         first, again, second = (sampler(step)[0].xyz for step in (0, 0, 1))
         rates: list[float] = []
         end = time.perf_counter() + SECONDS

@@ -5,7 +5,9 @@ import pytest
 
 from jaxpc import UserError, io, recipes
 from jaxpc.config import Benchmark, PointClass
-from jaxpc.data.blocks import level_floor, make_block
+from jaxpc.data.blocks import make_block
+from jaxpc.data.centres import centres_for
+from jaxpc.data.cutting import level_floor
 from jaxpc.data.feeding import batches
 from jaxpc.data.loader import Sampler
 from jaxpc.data.store import Store
@@ -29,8 +31,10 @@ def store(tmp_path):
 
 
 @pytest.mark.parametrize("workers", [0, 2])
-def test_a_batch_depends_only_on_seed_and_step(store, workers):
-    sampler = Sampler(store, RECIPE.inputs, BLOCKS, range(2), 0, RECIPE.balance, RECIPE.augmentation)
+@pytest.mark.parametrize("way", ["random", "each_file", "potentials"])
+def test_a_batch_depends_only_on_seed_and_step(store, workers, way):
+    centres = centres_for(store, dataclasses.replace(RECIPE, centres=way, blocks=BLOCKS, batch=2), (), 0)
+    sampler = Sampler(store, RECIPE.inputs, BLOCKS, range(2), 0, centres, RECIPE.augmentation)
     with batches(sampler, range(3, 8), workers) as stream:
         drawn = [block.xyz for block, _ in stream]
     np.testing.assert_array_equal(drawn, [sampler(step)[0].xyz for step in range(3, 8)])

@@ -1,0 +1,35 @@
+"""The files on disk behind a point source. S3DIS's rooms and Fan et al.'s frames each have several."""
+
+import re
+from pathlib import Path
+
+ANNOTATIONS = "Annotations"
+ROOM_CLASSES = "ceiling floor wall beam column window door table chair sofa bookcase board clutter".split()  # noqa: SIM905
+ROOM_CODES = {name: code for code, name in enumerate(ROOM_CLASSES, 66)}
+ROAD, POTHOLE = 11, 65
+
+
+def is_room(path: Path) -> bool:
+    return bool(re.fullmatch(r"Area_\d", path.resolve().parent.name)) and (path / ANNOTATIONS).is_dir()
+
+
+def is_frame(path: Path) -> bool:
+    """Other .mat files lie beside the frames, and hold no points."""
+    return path.suffix.lower() == ".mat" and path.absolute().parent.name == "ptcloud"
+
+
+def room_objects(room: Path) -> list[Path]:
+    return sorted((room / ANNOTATIONS).glob("[!.]*.txt"))
+
+
+def frame_images(frame: Path) -> tuple[Path, Path]:
+    """Where a frame's mask and its photograph belong."""
+    top = frame.parent.parent if frame.parent.name else Path("..")
+    return top / "label" / f"{frame.stem}.png", top / "rgb" / f"{frame.stem}.png"
+
+
+def parts_of(path: Path) -> list[Path]:
+    """The files that the points and fields of `path` are read from."""
+    if path.is_dir():
+        return room_objects(path)
+    return [path, *filter(Path.exists, frame_images(path))] if is_frame(path) else [path]
