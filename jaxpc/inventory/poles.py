@@ -10,14 +10,14 @@ from jaxpc.inventory.cloud import Cloud
 from jaxpc.inventory.clusters import clusters
 from jaxpc.inventory.ground import ground_heights
 from jaxpc.inventory.roles import Role
-from jaxpc.inventory.shafts import LEAST_POINTS, SPARSE, STEP, Shaft, find_shafts
+from jaxpc.inventory.shafts import LEAST_POINTS, LONGEST_ARM, SPARSE, STEP, Shaft, find_shafts
 from jaxpc.inventory.strays import stands_out
 from jaxpc.inventory.voxels import occupied, thinned
 
 LEAST_HEIGHT = 2.0
 LEAST_SEEN = 0.2
 TALLEST_TRUNK = 5.0  # a lower shaft that ends in leaves and is partly labelled as vegetation is a tree
-LEAST_REACH, LONGEST_ARM = 2.0, 5.0
+LEAST_REACH = 2.0
 
 
 def find_poles(cloud: Cloud) -> Iterator[Pole]:

@@ -15,6 +15,7 @@ SEARCH_RADIUS = 0.25
 WIDEST_GAP = 5.0
 SPARSE = 0.12  # metres of height between points, from which a top is uncertain
 TRIALS = 96
+LONGEST_ARM, TALLEST_CANTILEVER = 5.0, 2.5
 TOWER_HEIGHT, TOWER_WIDTH = 15.0, 2.0  # the least
 
 
@@ -49,8 +50,12 @@ def find_shafts(points: np.ndarray) -> list[Shaft]:
 
 
 def _hangs_on(shaft: Shaft, other: Shaft) -> bool:
-    """A transformer, or the ends of several cross-arms, can line up beside a pole."""
-    return bool(other.base[2] + 3 < shaft.base[2] < other.top and other.off_axis(shaft.base[None])[0] < 2.5)
+    """A transformer, or the ends of several cross-arms, can line up beside a pole.
+
+    So can the tubes at the far end of a railway's cantilever, over a short height.
+    """
+    reach = LONGEST_ARM if shaft.top - shaft.base[2] < TALLEST_CANTILEVER else 2.5
+    return bool(other.base[2] + 3 < shaft.base[2] < other.top and other.off_axis(shaft.base[None])[0] < reach)
 
 
 def _shafts(points: np.ndarray) -> Iterator[Shaft]:

@@ -147,6 +147,19 @@ def test_a_simulated_scan_gives_its_true_assets(jaxpc, tmp_path, scene, kinds):
             )
 
 
+def test_a_railways_wires_hang_from_the_masts_of_their_own_track(jaxpc, tmp_path):
+    jaxpc("simulate", "railway", "a.las", "--points", 250_000, "--seed", 106)  # has a cantilever like a shaft
+    found = jaxpc("inventory", "a.las", "-o", "a.gpkg")
+    truth = json.loads((tmp_path / "a.las.assets.json").read_text())
+    assert len(found["poles"]) == sum(pole["passed"] for pole in truth["poles"]) == 4
+    joined = [span for span in found["spans"] if span["from_pole"] and span["to_pole"]]
+    pairs = [(span["from_pole"], span["to_pole"]) for span in joined]
+    assert [pairs.count(pair) for pair in set(pairs)] == [3, 3]
+    for key in ("sag", "ground_clearance"):
+        true = sorted(span[key] for span in truth["spans"] if span["passed"])
+        assert sorted(span[key] for span in joined) == pytest.approx(true, abs=0.05)
+
+
 @pytest.mark.real_data
 def test_oaklands_power_line_runs_from_pole_to_pole_across_files(jaxpc, shared):
     found = jaxpc("inventory", shared / "data/oakland/train/part3_a*.laz", "-o", "a.gpkg")
