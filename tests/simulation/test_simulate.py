@@ -8,6 +8,7 @@ import plyfile
 import pytest
 
 from jaxpc import simulate
+from jaxpc.io.object_files import read_objects
 from jaxpc.simulation import street
 
 
@@ -20,6 +21,7 @@ def test_a_laz_file_holds_the_scan_and_says_that_it_is_simulated(tmp_path):
     las, points = laspy.read(tmp_path / "a.laz"), next(street(5001, 3))
     assert las.header.parse_crs().utm_zone == "31N"
     assert np.all(las.synthetic)
+    assert b"simulated true" in (tmp_path / "a.laz").read_bytes()[: las.header.offset_to_point_data]
     assert not list(las.point_format.extra_dimension_names)
     for name in ("x", "y", "z", "red", "green", "blue", "intensity", "gps_time", "classification"):
         np.testing.assert_allclose(las[name], points[name], rtol=0, atol=0.00051)
@@ -51,6 +53,7 @@ def test_the_rico_layout(tmp_path):
     ]
     assert {5, 6, 11} <= set(points["scalar_Label"]) <= {5, 6, 11, 14, 15, 64}
     assert "simulated" in (tmp_path / "SIMULATED.md").read_text()
+    assert "jaxpc simulated true" in plyfile.PlyData.read(tmp_path / "L001.ply", mmap=False).comments
 
 
 @pytest.mark.parametrize("out", ["train/simulated_1.laz", "."])
@@ -76,6 +79,8 @@ def test_overwriting_needs_the_flag_and_spares_other_files(tmp_path, out):
         ("a.e57", "", "cannot write .e57"),
         ("a", "--layout rico --points 16", "at least 17"),
         ("a", "--layout ricoh", "choose from rico"),
+        ("a", "--layout s3dis", r"does not go with street; run: jaxpc simulate rooms \S+ --layout s3dis"),
+        ("a.h5", "", "cannot write .h5"),
     ],
 )
 def test_a_mistake_gets_a_message_and_writes_nothing(tmp_path, out, flags, message):
@@ -106,6 +111,39 @@ def test_potholes_are_split_like_streets(tmp_path):
         assert json.loads(file.with_name(f"{file.name}.assets.json").read_text())["potholes"]
     with pytest.raises(SystemExit, match=r"run: jaxpc simulate street \S+ --layout rico"):
         simulate.main(["potholes", str(tmp_path / "b"), "--layout", "rico"])
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("objects a.laz", "name a folder or end in .h5"),
+        ("objects a.h5 --points 2047", "at least 2048"),
+        ("objects a --layout scanobjectnn --points 90000", "at least 92160"),
+        ("potholes a --layout potholes --points 200000000", "at most"),
+    ],
+)
+def test_requests_that_a_scene_cannot_meet_are_refused(refusal, tmp_path, words, message):
+    assert message in refusal("simulate", *words.split())
+    assert not list(tmp_path.iterdir())
+
+
+def test_rooms_are_split_like_streets_and_name_their_classes(jaxpc, tmp_path):
+    classes = jaxpc("simulate", "rooms", "out", "--points", 5000)["classes"]
+    assert (classes["66"], classes["73"], classes["78"]) == ("ceiling", "table", "clutter")
+    files = sorted(tmp_path.rglob("*.laz"))
+    assert [file.parent.name for file in files] == ["test", "train", "train", "train", "val"]
+    for file in files:
+        assert set(np.unique(laspy.read(file).classification)) == set(range(66, 79))
+        assert b'class [66, "ceiling"]' in file.read_bytes()
+
+
+def test_objects_are_split_into_files_that_training_reads(jaxpc, tmp_path):
+    jaxpc("simulate", "objects", "out", "--points", 25 * 2048)
+    splits = {file.stem: read_objects(file) for file in tmp_path.glob("out/*.h5")}
+    assert {name: len(each.codes) for name, each in splits.items()} == {"train": 15, "val": 5, "test": 5}
+    points, codes, foreground = splits["train"]
+    assert sorted(codes) == list(range(15))
+    assert np.ptp(points[codes == 7][foreground[codes == 7]], axis=0).argmax() == 2  # a door is upright
 
 
 def test_help_imports_nothing_heavy():
