@@ -42,7 +42,7 @@ def protocol(config: Config, result: dict[str, Any]) -> dict[str, str]:
     if blocks.voting:
         prediction = f"voting, to a potential of {blocks.voting.until:g}"
     return {
-        "Steps (recipe's)": f"{result['steps']:,} ({result['epoch_steps'] * recipe.epochs:,})",
+        "Steps (of all epochs)": f"{result['steps']:,} ({result['epoch_steps'] * recipe.epochs:,})",
         "Batch": f"{recipe.batch} x {blocks.points:,}",
         "Grid": "none" if benchmark.objects else f"{100 * recipe.inputs.grid:g} cm",
         "Checkpoint": checkpoint,
