@@ -32,7 +32,7 @@ def get_config() -> Config:
         ignore_others=True,
         columns=("x", "y", "z", "label", "confidence"),
         how_to_get="Unpack the Oakland 3-D Point Cloud Dataset (Carnegie Mellon University) there. "
-        "For a simulated street instead, run: jaxpc simulate street data/street",
+        "For simulated parts, run: jaxpc simulate street data/oakland --layout oakland",
     )
     recipe = dataclasses.replace(
         recipes.corridor_net(grid=0.2, features=()),  # for its blocks, augmentation and optimiser

@@ -3,7 +3,7 @@
 import re
 from collections import ChainMap
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO, Protocol
@@ -111,7 +111,9 @@ def new_writer(path: Path, contents: Contents) -> Writer:
     return TextWriter(path, list(contents.dtypes))
 
 
-def write_points(path: Path, chunks: Iterable[np.ndarray], crs: str | None = None) -> None:
+def write_points(
+    path: Path, chunks: Iterable[np.ndarray], crs: str | None = None, note: Note | None = None
+) -> None:
     """Write structured arrays with x, y, z and any other fields. The first points settle a LAS layout."""
     chunks = iter(chunks)
     first = np.empty(0, [(axis, np.float64) for axis in AXES])
@@ -121,7 +123,7 @@ def write_points(path: Path, chunks: Iterable[np.ndarray], crs: str | None = Non
     names = first.dtype.names or ()
     contents = Contents(
         {name: first.dtype[name] for name in names},
-        Note(frame=frame_of_flag(crs) if crs else Frame()),
+        replace(note or Note(), frame=frame_of_flag(crs) if crs else Frame()),
         {name: Range.of(first[name]) for name in names} if kind_of(path) == "las" else {},
         ranges_are_final=False,
     )

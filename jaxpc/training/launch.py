@@ -133,7 +133,7 @@ def _run_to_resume(run: Path, identity: dict[str, Any]) -> RunRecord | None:
         return None
     stored = dict(record.request)
     if stored["config"]:  # with the defaults of any fields that came later
-        stored["config"] = _as_json(dataclasses.asdict(parse(Config, stored["config"], run)))
+        stored["config"] = _as_json(_substance(parse(Config, stored["config"], run)))
     if clash := [name for name in identity if stored.get(name) != identity[name]]:
         raise UserError(
             f"{run} was started with another --{clash[0].replace('_', '-')}. Repeat its command to resume "
@@ -199,7 +199,14 @@ def _identity(request: Request, given: Config | None) -> dict[str, Any]:
         else:
             tree["data"] = [find_splits(request.data)[split] for split in ("train", "val")]
     tree["init_from"] = request.init_from and request.init_from.resolve()
-    return _as_json({**tree, "config": given and dataclasses.asdict(given)})
+    return _as_json({**tree, "config": given and _substance(given)})
+
+
+def _substance(config: Config) -> dict[str, Any]:
+    """Advice on where to get the data may be reworded while a run goes on."""
+    return dataclasses.asdict(
+        dataclasses.replace(config, benchmark=config.benchmark.read_with(how_to_get=""))
+    )
 
 
 def _as_json(tree: Any) -> Any:

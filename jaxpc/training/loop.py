@@ -19,7 +19,7 @@ from jaxpc.training.schedule import phases
 from jaxpc.training.step import State
 from jaxpc.training.trainer import Stopping, Trainer
 
-LOG_EVERY = 20  # steps
+LOG_EVERY, LEAST_ROWS = 20, 10  # steps, or fewer in a run so short that it would log fewer rows
 
 
 def fit(trainer: Trainer, variables: Any, run: Path, steps: int, validate_every: int) -> Progress:
@@ -49,6 +49,7 @@ def _logged_steps(trainer: Trainer, ledger: Ledger, steps: range, pause_every: i
     """Take the steps, counting them in the ledger, and yield the state after each."""
     recipe, state, warn = trainer.recipe, trainer.stepper.to_devices(ledger.start), OverflowWarner()
     recent, timed, since = [], 0, time.perf_counter()
+    log_every = min(LOG_EVERY, math.ceil(steps.stop / LEAST_ROWS))
     with progress("training", steps.stop, "steps", initial=steps.start) as bar:
         for phase in phases(recipe, steps.stop):
             start = max(steps.start, phase.steps.start)
@@ -58,7 +59,7 @@ def _logged_steps(trainer: Trainer, ledger: Ledger, steps: range, pause_every: i
                 bar.update()
                 recent.append(figures)
                 timed += recipe.batch * phase.blocks.points
-                logging = done % LOG_EVERY == 0 or done % pause_every == 0 or done == steps.stop
+                logging = done % log_every == 0 or done % pause_every == 0 or done == steps.stop
                 if done == start + 1 and not logging:  # this step compiled, which is no part of the rate
                     jax.block_until_ready(figures)
                     timed, since = 0, time.perf_counter()

@@ -1,9 +1,12 @@
 import shutil
 
 import numpy as np
+import psutil
 import pytest
 from numpy.lib.recfunctions import rename_fields
 
+from jaxpc.inference.evaluation import evaluate
+from jaxpc.inference.model import Model
 from tests.scenes import BUILDING, CABLE, GROUND, POLE, scene, write
 
 
@@ -31,6 +34,31 @@ def test_files_are_pooled_and_not_averaged(jaxpc, run, tmp_path):
     big, little, both = (jaxpc("eval", run, "--data", *some) for some in (paths[:1], paths[1:], paths))
     np.testing.assert_array_equal(both["confusion"], np.add(big["confusion"], little["confusion"]))
     assert both["oa"] == pytest.approx(np.trace(both["confusion"]) / both["points"])
+
+
+def test_another_grid_changes_the_density_and_not_the_scale(jaxpc, run, model):
+    own, same, coarse = (jaxpc("eval", run, *grid) for grid in ([], ["--grid", 0.15], ["--grid", 0.3]))
+    assert own["confusion"] == same["confusion"] != coarse["confusion"]
+    assert coarse["points"] == own["points"]
+    card = model.on_grid(0.3).card
+    assert (card.inputs.unit, card.blocks.size) == pytest.approx((1.5, 60))
+
+
+def test_files_that_are_scored_apart_are_not_held_open(model, tmp_path, monkeypatch):
+    label_tiles, counts = Model.label_tiles, []
+
+    def counting(self, *arguments):
+        counts.append(psutil.Process().num_fds())
+        return label_tiles(self, *arguments)
+
+    def most_open(tiles, apart):
+        counts.clear()
+        evaluate(model, dict.fromkeys(paths[:tiles], ()), model.card.benchmark.read_with(apart=apart))
+        return max(counts)
+
+    monkeypatch.setattr(Model, "label_tiles", counting)
+    paths = [write(tmp_path / f"{n}.las", scene(n, length=3, at=(4 * n, 0, 0))[:300]) for n in range(20)]
+    assert most_open(20, apart=True) <= most_open(3, apart=True) + 3 < most_open(20, apart=False)
 
 
 def test_unknown_codes_and_missing_labels_are_explained(jaxpc, refusal, run, tmp_path):

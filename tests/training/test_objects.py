@@ -43,6 +43,7 @@ def test_validation_objects_are_apart_and_of_every_class(tmp_path):
     train, val = (split_objects(BENCHMARK, tmp_path, split) for split in ("train", "val"))
     assert (np.bincount(train.classes).tolist(), np.bincount(val.classes).tolist()) == ([17, 17], [3, 3])
     assert not {each.tobytes() for each in train.points} & {each.tobytes() for each in val.points}
+    assert len(split_objects(BENCHMARK.read_with(validate=False), tmp_path, "train").classes) == 40
 
 
 @pytest.mark.parametrize(

@@ -34,6 +34,7 @@ def test_a_run_learns_and_records_it(run):
     losses = [row["loss"] for row in history if "loss" in row]
     assert losses[-1] < losses[0] / 2
     assert history[-1]["val_miou"] > 0.8
+    assert history[0]["accuracy"] < 0.9 < history[-2]["accuracy"] <= 1
     assert checkpoints.read_run(run).versions[0]["jax"] == jax.__version__
     assert list((run / "tensorboard").glob("events.*"))
     assert "building" in (run / "report.html").read_text(encoding="utf-8")
@@ -97,6 +98,22 @@ def test_the_saved_plan_trains_through_a_curriculum_stops_early_and_keeps_the_be
     result = jaxpc("train", "--config", "plan.json", "--data", data, "--workdir", "run", "--steps", 100)
     assert (result["steps"], result["best_step"]) == (80, 60)  # the fall in the first stage does not count
     jax.tree.map(np.testing.assert_array_equal, weights(tmp_path / "run"), seen[2])
+
+
+def test_patience_counts_from_its_epoch(jaxpc, data, monkeypatch):
+    scripted_validation(monkeypatch, [0.9, 0.1, 0.1, 0.1, 0.1])
+    patient = ["recipe.select=miou", "recipe.patience=1", "recipe.epochs=10", "recipe.patience_from=6"]
+    result = jaxpc("train", "--data", data, "--workdir", "run", "--steps", 100, *TINY, *patient)
+    assert (result["steps"], result["best_step"]) == (80, 20)
+
+
+def test_a_run_can_train_on_everything_and_keep_its_last_step(jaxpc, refusal, data):
+    everything = ["benchmark.validate=false", "recipe.select=miou", "recipe.patience=1"]
+    result = jaxpc("train", "--data", data, "--workdir", "run", "--steps", 50, *TINY, *everything)
+    assert (result["steps"], result["best_step"], result["validation"]) == (50, 50, None)
+    assert jaxpc("eval", "run", "--data", data / "val")["trained_on"] == "all"
+    assert jaxpc("eval", "run")["trained_on"] == "none"
+    assert "no val files" in refusal("eval", "run", "--split", "val")
 
 
 def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_its_checkpoint(

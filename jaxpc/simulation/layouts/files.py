@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain
 from pathlib import Path
 
 import h5py
@@ -10,11 +9,9 @@ import numpy as np
 
 from jaxpc.atomic import atomic
 from jaxpc.data.classes import STANDARD_NAMES
-from jaxpc.io.files import naming, writing
-from jaxpc.io.formats import Contents, new_writer
-from jaxpc.io.frame import Frame, frame_of_flag
+from jaxpc.io import write_points
+from jaxpc.io.files import writing
 from jaxpc.io.note import Note
-from jaxpc.io.tables import Range
 from jaxpc.simulation.specimens import OBJECT_POINTS
 
 STATEMENT = "simulated by jaxpc"
@@ -29,19 +26,8 @@ def write_scan(
     path: Path, chunks: Iterator[np.ndarray], classes: dict[int, str], crs: str | None = None
 ) -> None:
     """A point file in the format of its extension, with a legend of the codes that have no standard name."""
-    first = next(chunks)
-    names = first.dtype.names or ()
     legend = {code: name for code, name in classes.items() if code not in STANDARD_NAMES}
-    contents = Contents(
-        {name: first.dtype[name] for name in names},
-        SimulatedNote(legend, frame=frame_of_flag(crs) if crs else Frame()),
-        {name: Range.of(first[name]) for name in names},
-        ranges_are_final=False,
-    )
-    with naming(path):
-        writer = new_writer(path, contents)
-    with writing(path) as stream:
-        writer.write(stream, ({name: chunk[name] for name in names} for chunk in chain([first], chunks)))
+    write_points(path, chunks, crs, SimulatedNote(legend))
 
 
 def write_bytes(path: Path, contents: bytes) -> None:
