@@ -27,6 +27,7 @@ def run(
     """Parse `argv` and call `command`. A user's mistake ends in one line and a non-zero exit."""
     arguments = parser.parse_args(argv)
     process.keep_freed_memory()
+    process.share_the_interpreter()
     process.allow_open_files()
     process.drop_late_write_errors()
     place = [getattr(arguments, name, None) for name in ("coordinator", "processes", "rank")]

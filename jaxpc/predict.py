@@ -3,7 +3,6 @@
 import argparse
 import dataclasses
 import gc
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -44,8 +43,6 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 def _predict(arguments: argparse.Namespace) -> None:
-    # A network's searches on a CPU each need the GIL for a moment, and would wait 5 ms for it.
-    sys.setswitchinterval(5e-4)
     with _starting_up():
         from jaxpc.console import say
         from jaxpc.inference.classifier import Classifier

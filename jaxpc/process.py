@@ -26,6 +26,11 @@ def keep_freed_memory() -> None:
         mallopt(_TRIM_THRESHOLD, 2**31 - 1)
 
 
+def share_the_interpreter() -> None:
+    """A network's kernels on a CPU each need the GIL for a moment, and would wait 5 ms for it."""
+    sys.setswitchinterval(5e-4)
+
+
 def allow_open_files() -> None:
     """A folder of small tiles keeps a scratch file open for each of a few rows of them."""
     if sys.platform != "win32":
