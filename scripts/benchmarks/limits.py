@@ -1,8 +1,10 @@
-"""What the machine can do at best, and how much of that a compiled program uses."""
+"""What the machine can do at best, and how much of that a network needs."""
 
 import math
 from typing import Any, NamedTuple
+from unittest import mock
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax.extend.core import Jaxpr, jaxprs_in_params
@@ -11,6 +13,8 @@ from jax.sharding import PartitionSpec as P
 
 from benchmarks.timing import timed
 from jaxpc import runtime
+from jaxpc.block import Block
+from jaxpc.layers.ragged import Job
 
 
 class Work(NamedTuple):
@@ -18,16 +22,6 @@ class Work(NamedTuple):
 
     flops: float
     traffic: float
-
-    @classmethod
-    def of(cls, traced: Any, compiled: Any, devices: int) -> "Work":
-        """XLA counts a loop's body once and a callback not at all, so both figures are lower bounds.
-
-        The matrix products are also counted with their loops, and the larger count is taken.
-        """
-        cost = compiled.cost_analysis()
-        flops = max(cost.get("flops", 0), _products(traced.jaxpr.jaxpr))
-        return cls(devices * flops, devices * cost.get("bytes accessed", 0))
 
 
 def machine_limits(dtype: str) -> Work:
@@ -47,13 +41,40 @@ def machine_limits(dtype: str) -> Work:
     return Work(2 * devices * side**3 / products, 2 * long.nbytes / streaming)
 
 
+def forward_products(network: nn.Module, variables: Any, block: Block) -> float:
+    """The operations in the matrix products of inference on `block`: the work that sets a network's floor."""
+    ragged: list[float] = []
+
+    def count(job: Job, visit: Any, start: Any, plan: Any, items: jax.Array) -> Any:
+        """Stands in for a loop whose length depends on the points, so only their geometry has to be run."""
+        one = jax.make_jaxpr(lambda: visit(start, job.locate(plan, jnp.zeros(1, int))))()
+        jax.debug.callback(lambda found: ragged.append(int(found) * _products(one.jaxpr)), items)
+        return start
+
+    def infer(variables: Any, block: Block) -> None:
+        network.apply(variables, block, train=False)
+
+    with mock.patch.object(Job, "loop", count):
+        traced = jax.jit(infer).trace(variables, block)
+    traced.lower().compile()(variables, block)
+    jax.effects_barrier()
+    return _products(traced.jaxpr.jaxpr) + sum(ragged)
+
+
 def _products(jaxpr: Jaxpr) -> float:
     total = 0.0
     for equation in jaxpr.eqns:
+        given: list[Any] = [each.aval for each in equation.invars]
+        made: list[Any] = [each.aval for each in equation.outvars]
         if equation.primitive.name == "dot_general":
-            left, out = (each[0].aval.shape for each in (equation.invars, equation.outvars))  # type: ignore[attr-defined]
             (contracted, _), _ = equation.params["dimension_numbers"]
-            total += 2 * math.prod(out) * math.prod(left[axis] for axis in contracted)
-        inner = [_products(each) for each in jaxprs_in_params(equation.params)]
-        total += equation.params.get("length", 1) * max(inner, default=0)
+            total += 2 * made[0].size * math.prod(given[0].shape[axis] for axis in contracted)
+        elif equation.primitive.name == "conv_general_dilated":  # with its outputs last in the kernel
+            total += 2 * made[0].size * math.prod(given[1].shape[:-1])
+        elif equation.params.get("name") == "attend":  # whose products a CPU hides in a callback
+            _, _, index, _, _, kernel, _, weights, *_ = given
+            total += 2 * index.size * (kernel.size + weights.size)
+        else:
+            inner = [_products(each) for each in jaxprs_in_params(equation.params)]
+            total += equation.params.get("length", 1) * max(inner, default=0)
     return total

@@ -15,6 +15,7 @@ from jaxpc.config import Recipe
 
 CPU_POINTS = 4096  # in a block at most, and in each core's share of a batch
 ACCELERATOR_POINTS = 200_000  # in a batch, at most
+LEAST_BATCH = 2  # some networks normalise across clouds
 
 
 def measure(settings: Settings) -> Results:
@@ -49,7 +50,7 @@ def _recipe(name: str, most_points: int | None) -> Recipe:
     points = min(recipe.blocks.points, most_points or (CPU_POINTS if on_cpu else ACCELERATOR_POINTS))
     batch = CPU_POINTS // points if on_cpu else min(recipe.batch, ACCELERATOR_POINTS // points)
     blocks = dataclasses.replace(recipe.blocks, points=points)
-    return dataclasses.replace(recipe, blocks=blocks, batch=devices * max(batch, 1))
+    return dataclasses.replace(recipe, blocks=blocks, batch=max(devices * batch, devices, LEAST_BATCH))
 
 
 def _row(trial: Trial, dtype: str, job: str, timing: Timing, best: Work) -> Row:

@@ -38,10 +38,10 @@ def timed(job: Callable[[], T]) -> tuple[T, float]:
     return job(), time.perf_counter() - started
 
 
-def median_seconds(job: Callable[[], object], budget: float = 2.0) -> float:
-    """Of as many calls as fit in `budget` seconds, from 3 to 51. Warm the job up first."""
+def median_seconds(job: Callable[[], object], budget: float = 2.0, least: int = 3) -> float:
+    """Of as many calls as fit in `budget` seconds, from `least` to 51. Warm the job up first."""
     times: list[float] = []
-    while len(times) < 3 or (len(times) < 51 and sum(times) < budget):
+    while len(times) < least or (len(times) < 51 and sum(times) < budget):
         times.append(timed(job)[1])
     return statistics.median(times)
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from benchmarks.limits import Work
+from benchmarks.limits import Work, forward_products
 from benchmarks.stores import FEATURES
 from benchmarks.timing import median_seconds, timed
 from jaxpc import models, runtime
@@ -18,6 +18,9 @@ from jaxpc.inference.predictor import Predictor
 from jaxpc.training.step import Moment, Stepper
 
 GENTLE_RATE = 1e-3  # so that a few steps of any optimiser lower the loss
+PASSES = 3  # each matrix product of inference has two more in the backward pass
+# The first steps of a run wait for new memory: docs/performance.md says why. They are timed like the rest.
+LEAST_STEPS = 15
 
 
 class Timing(NamedTuple):
@@ -36,6 +39,7 @@ class Trial:
         self._mesh = runtime.batch_mesh(recipe.batch)
         self.network = models.build(recipe.network, self._classes, recipe.settings)
         self.variables = models.initialise(self.network, recipe.inputs.channels)
+        self._products = forward_products(self.network, self.variables, self._block)
         self._probabilities: np.ndarray | None = None
 
     def set_dtype(self, dtype: str) -> None:
@@ -52,7 +56,7 @@ class Trial:
         found = infer()
         first = self._probabilities = found if self._probabilities is None else self._probabilities
         correct = np.allclose(found.sum(-1), 1, atol=1e-3) and np.abs(found - first).mean() < 0.01
-        return self._timing(program, median_seconds(infer), correct)
+        return self._timing(program, median_seconds(infer, least=LEAST_STEPS), correct, passes=1)
 
     def training(self) -> Timing:
         """Correct means that the batch's loss falls."""
@@ -69,13 +73,14 @@ class Trial:
             losses.append(float(figures["loss"]))
 
         step()
-        seconds = median_seconds(step, budget=3)
-        return self._timing(program, seconds, np.isfinite(losses).all() and min(losses) < losses[0])
+        seconds = median_seconds(step, budget=3, least=LEAST_STEPS)
+        return self._timing(program, seconds, np.isfinite(losses).all() and min(losses) < losses[0], PASSES)
 
-    def _timing(self, program: "_Program", seconds: float, correct: Any) -> Timing:
+    def _timing(self, program: "_Program", seconds: float, correct: Any, passes: int) -> Timing:
         memory = program.compiled.memory_analysis()
         held = memory.argument_size_in_bytes + memory.output_size_in_bytes - memory.alias_size_in_bytes
-        work = Work.of(program.traced, program.compiled, self._mesh.size)
+        traffic = program.compiled.cost_analysis().get("bytes accessed", 0)  # a loop's body counts once
+        work = Work(passes * self._products, self._mesh.size * traffic)
         rate = int(self._block.count.sum()) / seconds
         return Timing(
             seconds, rate, program.seconds, (held + memory.temp_size_in_bytes) / 1e6, work, bool(correct)
@@ -84,9 +89,7 @@ class Trial:
 
 class _Program:
     def __init__(self, jitted: Any, *arguments: Any) -> None:
-        self.traced, tracing = timed(lambda: jitted.trace(*arguments))
-        self.compiled, compiling = timed(lambda: self.traced.lower().compile())
-        self.seconds = tracing + compiling
+        self.compiled, self.seconds = timed(lambda: jitted.lower(*arguments).compile())
 
 
 def _batch(recipe: Recipe, store: Store, objects: bool) -> Batch:
