@@ -9,9 +9,7 @@ from jaxpc import ops
 from jaxpc.layers.level import Level
 from jaxpc.layers.linear import initial_kernel, matmul
 from jaxpc.layers.norm import FoldedDenseNorm
-from jaxpc.ops.attention import attend
-
-SLOPE = 0.2
+from jaxpc.ops.attention import SLOPE, attend
 
 
 class AttentivePooling(nn.Module):
@@ -22,7 +20,7 @@ class AttentivePooling(nn.Module):
 
     @nn.compact
     def __call__(self, level: Level, x: Array, train: bool) -> Array:
-        positions = level.relative_positions(self.absolute)
+        positions = jax.lax.optimization_barrier(level.relative_positions(self.absolute))  # computed once
         encoder = FoldedDenseNorm(self.encoding_width, name="position")(
             positions, level.neighbours.mask, train
         )

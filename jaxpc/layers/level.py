@@ -9,6 +9,7 @@ from jax import Array
 from jaxpc import ops
 from jaxpc.layers.clouds import Clouds
 from jaxpc.layers.padding import gather
+from jaxpc.ops.neighbours import nearest_leading
 
 
 class Level(NamedTuple):
@@ -46,9 +47,10 @@ class Level(NamedTuple):
         """Carry the `features` of a coarser level to this one."""
         return self.clouds.interpolate(coarse.clouds, features)
 
-    def copy_nearest(self, coarse: "Level", features: Array) -> Array:
-        """The same, from each point's one nearest."""
-        return gather(features, self.nearest_in(coarse))
+    def nearest_leading(self, coarse: "Level") -> Array:
+        """`nearest_in` for a coarser level that is this one's first points."""
+        search = jax.vmap(nearest_leading, (0, 0, None, 0, 0))
+        return search(self.xyz, self.neighbours, coarse.xyz.shape[1], coarse.size, self.size).index[..., 0]
 
     def nearest_in(self, coarse: "Level") -> Array:
         """The index [B, N] of each point's nearest in a coarser level."""

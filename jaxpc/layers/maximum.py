@@ -1,6 +1,6 @@
 """The maximum over each point's neighbours, at the memory cost of one index per value.
 
-The neighbours are unrolled, so that gathers and maxima fuse into one pass with no edge tensor.
+In plain JAX the neighbours are unrolled, so that gathers and maxima fuse into one pass with no edge tensor.
 """
 
 import functools
@@ -10,11 +10,47 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxpc.layers.padding import gather
+from jaxpc.ops.forms import PANEL, fill_on_host, on_host
+
+
+def neighbour_max(values: Array, index: Array) -> Array:
+    """The greatest of `values` [B, N, C] among the rows `index` [B, M, K]: [B, M, C]."""
+    if on_host() and values.dtype == jnp.float32 and values.shape[-1] % PANEL == 0:
+        return _on_host(values, index)
+    return _in_jax(values, index)
 
 
 @jax.custom_vjp
-def neighbour_max(values: Array, index: Array) -> Array:
-    """The greatest of `values` [B, N, C] among the rows `index` [B, M, K]: [B, M, C]."""
+def _on_host(values: Array, index: Array) -> Array:
+    return _host_maxima(values, index, ranked=False)[0]
+
+
+def _host_maxima(values: Array, index: Array, ranked: bool) -> list[Array]:
+    from jaxpc.ops import host_neighbourhoods  # accelerators never wait for Numba's import
+
+    shape = *index.shape[:2], values.shape[-1]
+    outputs = [jax.ShapeDtypeStruct(each, jnp.float32) for each in (shape, shape if ranked else (0, 0, 0))]
+    return fill_on_host(host_neighbourhoods.maxima, outputs, values, index)
+
+
+def _host_forward(values: Array, index: Array) -> tuple[Array, tuple[Array, ...]]:
+    best, ranks = _host_maxima(values, index, ranked=True)
+    return best, (ranks, index, values[:, :, :0])
+
+
+def _host_backward(saved: tuple[Array, ...], d_best: Array) -> tuple[Array, None]:
+    from jaxpc.ops import host_neighbourhoods
+
+    ranks, index, rows = saved
+    d_values = jax.ShapeDtypeStruct((*rows.shape[:2], ranks.shape[-1]), jnp.float32)
+    return fill_on_host(host_neighbourhoods.return_to_winners, [d_values], d_best, ranks, index)[0], None
+
+
+_on_host.defvjp(_host_forward, _host_backward)
+
+
+@jax.custom_vjp
+def _in_jax(values: Array, index: Array) -> Array:
     return _maximum(values, index)
 
 
@@ -49,4 +85,4 @@ def _backward(saved: tuple[Array, Array], d_best: Array) -> tuple[Array, None]:
     return d_values.reshape(batch, points, width).astype(rows.dtype), None
 
 
-neighbour_max.defvjp(_forward, _backward)
+_in_jax.defvjp(_forward, _backward)

@@ -8,14 +8,16 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxpc.block import Block
 from jaxpc.errors import UserError
-from jaxpc.layers.attention import SLOPE, pool_attentively
+from jaxpc.layers.attention import pool_attentively
 from jaxpc.layers.dropout import Dropout
 from jaxpc.layers.level import Level
 from jaxpc.layers.linear import Dense, matmul
 from jaxpc.layers.norm import BatchNorm, FoldedDenseNorm
-from jaxpc.layers.padding import gather
-from jaxpc.layers.random_levels import Copied, Pyramid
+from jaxpc.layers.padding import clear_padding, gather
+from jaxpc.layers.random_levels import Copied, Pyramid, Run
+from jaxpc.ops.attention import SLOPE
 from jaxpc.runtime import BATCH_AXIS, sharing_batch
 
 Initializer = nn.initializers.Initializer
@@ -80,6 +82,7 @@ class Pooling(nn.Module):
     ) -> tuple[Array, Array]:
         """Also returns the encoded edges, which cost nothing unless they are used."""
         half, style = x.shape[-1], self.style
+        edges = jax.lax.optimization_barrier(edges)  # or they are computed again for their statistics
         encode = FoldedDenseNorm(half, UPDATE, EPSILON, style.init, name="encoder")
         kernel, bias = encode(edges, level.neighbours.mask, train)
         score = self.param(
@@ -108,6 +111,15 @@ class ResidualBlock(nn.Module):
         return leaky(
             y + Unit(2 * d, LINEAR, style.init, name="shortcut")(x, real, train), style.closing_slope
         )
+
+
+def stem(
+    block: Block, train: bool, width: int, ratios: Sequence[int], neighbours: int, style: Style = AUTHORS
+) -> tuple[Pyramid, Array]:
+    """The block's levels, and its features after the first layer, a submodule of the calling network."""
+    xyz, x, count = clear_padding(block)
+    pyramid = Pyramid.of(xyz, [Run(count, xyz.shape[1])], ratios, [neighbours])
+    return pyramid, Unit(width, SLOPE, style.stem_init, name="stem")(x, pyramid.levels[0].real, train)
 
 
 def encode(blocks: Sequence[nn.Module], pyramid: Pyramid, x: Array, train: bool) -> list[Array]:

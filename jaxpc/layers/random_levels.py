@@ -44,7 +44,9 @@ class Pyramid(NamedTuple):
             coarse = Level.search(gather(fine.xyz, kept), _total(shorter), ks[min(depth, len(ks) - 1)])
             pyramid.levels.append(coarse)
             pyramid.pooled.append(gather(fine.index_or_self(), kept))
-            pyramid.parents.append(fine.nearest_in(coarse))
+            pyramid.parents.append(
+                fine.nearest_leading(coarse) if len(runs) == 1 else fine.nearest_in(coarse)
+            )
             runs = shorter
         return jax.lax.stop_gradient(pyramid)
 

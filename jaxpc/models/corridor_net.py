@@ -13,7 +13,7 @@ from jaxpc.layers.level import Level
 from jaxpc.layers.linear import Dense
 from jaxpc.layers.maximum import neighbour_max
 from jaxpc.layers.norm import BatchNorm, DenseNorm
-from jaxpc.layers.padding import clear_padding, real_points
+from jaxpc.layers.padding import clear_padding, gather, real_points
 
 BRANCH_SCALE = 0.5  # of each residual branch at the start
 
@@ -94,6 +94,6 @@ class CorridorNet(nn.Module):
         # No decoder: each level's narrow output is copied up by nearest neighbour and summed.
         level, total = outputs.pop()
         for fine, own in reversed(outputs):
-            level, total = fine, own + fine.copy_nearest(level, total)
+            level, total = fine, own + gather(total, fine.nearest_leading(level))
         hidden = nn.relu(DenseNorm(self.head_width, False, name="hidden")(nn.relu(total), real, train))
         return Dense(self.num_classes, name="head")(hidden.astype(jnp.float32))

@@ -7,11 +7,12 @@ from jax import Array
 
 from jaxpc import ops
 from jaxpc.block import Block
-from jaxpc.layers.attention import SLOPE, AttentivePooling
+from jaxpc.layers.attention import AttentivePooling
 from jaxpc.layers.level import Level
 from jaxpc.layers.linear import Dense
 from jaxpc.layers.norm import DenseNorm
 from jaxpc.layers.padding import clear_padding, gather
+from jaxpc.ops.attention import SLOPE
 
 
 class AttentiveBlock(nn.Module):

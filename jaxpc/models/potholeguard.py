@@ -8,11 +8,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxpc.block import Block
-from jaxpc.layers.attention import SLOPE
 from jaxpc.layers.level import Level, length
-from jaxpc.layers.padding import clear_padding, greatest
+from jaxpc.layers.padding import greatest
 from jaxpc.layers.randla import (
-    AUTHORS,
     LINEAR,
     Decoder,
     Unit,
@@ -21,9 +19,11 @@ from jaxpc.layers.randla import (
     encode,
     head,
     leaky,
+    stem,
 )
-from jaxpc.layers.random_levels import Copied, Pyramid, Run
+from jaxpc.layers.random_levels import Copied
 from jaxpc.models.scf_net import SCFBlock, offsets
+from jaxpc.ops.attention import SLOPE
 
 
 class Augmenter(nn.Module):
@@ -77,10 +77,8 @@ class PotholeGuard(nn.Module):
         check_levels(self.widths, self.ratios)
         if train and self.classify:
             check_batch("potholeguard's classifier", len(block.count))
-        xyz, x, count = clear_padding(block)
-        pyramid = Pyramid.of(xyz, [Run(count, xyz.shape[1])], self.ratios, [self.neighbours])
+        pyramid, x = stem(block, train, self.stem_width, self.ratios, self.neighbours)
         real, coarsest = pyramid.levels[0].real, pyramid.levels[-1].real
-        x = Unit(self.stem_width, kernel_init=AUTHORS.stem_init, name="stem")(x, real, train)
         if self.augmenter:
             x = Augmenter(self.stem_width, name="first_augmenter")(x, real, train)
         blocks = [
@@ -91,6 +89,6 @@ class PotholeGuard(nn.Module):
             x = Augmenter(self.augmenter_width, name="last_augmenter")(x, coarsest, train)
         if self.classify:
             x = greatest(Unit(x.shape[-1], name="bottleneck")(x, coarsest, train), coarsest)
-            return head(x, count > 0, train, self.classifier_widths, self.dropout, self.num_classes)
+            return head(x, block.count > 0, train, self.classifier_widths, self.dropout, self.num_classes)
         x = Decoder(name="decoder")(pyramid, [*skips, x], train)
         return head(x, real, train, self.head_widths, self.dropout, self.num_classes)

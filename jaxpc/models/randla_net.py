@@ -7,10 +7,8 @@ import flax.linen as nn
 from jax import Array
 
 from jaxpc.block import Block
-from jaxpc.layers.attention import SLOPE
 from jaxpc.layers.level import Level
 from jaxpc.layers.linear import Dense, initial_kernel
-from jaxpc.layers.padding import clear_padding
 from jaxpc.layers.randla import (
     AUTHORS,
     LINEAR,
@@ -23,8 +21,9 @@ from jaxpc.layers.randla import (
     encode,
     head,
     leaky,
+    stem,
 )
-from jaxpc.layers.random_levels import Pyramid, Run
+from jaxpc.layers.random_levels import Pyramid
 
 _TRANSPOSED = nn.initializers.variance_scaling(1 / 3, "fan_out", "uniform")  # as PyTorch starts such a layer
 _TORCH = Style(initial_kernel, _TRANSPOSED, initial_kernel, closing_slope=0.01)
@@ -63,10 +62,8 @@ class RandLANet(nn.Module):
     def __call__(self, block: Block, train: bool = False) -> Array:
         check_levels(self.widths, self.ratios)
         style = {"authors": AUTHORS, "open3d": OPEN3D, "railcloud": RAILCLOUD}[self.form]
-        xyz, x, count = clear_padding(block)
-        pyramid = Pyramid.of(xyz, [Run(count, xyz.shape[1])], self.ratios, [self.neighbours])
+        pyramid, x = stem(block, train, self.stem_width, self.ratios, self.neighbours, style)
         real = pyramid.levels[0].real
-        x = Unit(self.stem_width, SLOPE, style.stem_init, name="stem")(x, real, train)
         if self.form == "railcloud":
             x = self._railcloud(pyramid, x, train)
         else:

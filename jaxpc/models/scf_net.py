@@ -7,9 +7,18 @@ from jax import Array
 from jaxpc.block import Block
 from jaxpc.layers.edges import pool_edges
 from jaxpc.layers.level import Level, length
-from jaxpc.layers.padding import clear_padding, gather
-from jaxpc.layers.randla import AUTHORS, LINEAR, Decoder, Pooling, Unit, check_levels, encode, head, leaky
-from jaxpc.layers.random_levels import Pyramid, Run
+from jaxpc.layers.padding import gather
+from jaxpc.layers.randla import (
+    LINEAR,
+    Decoder,
+    Pooling,
+    Unit,
+    check_levels,
+    encode,
+    head,
+    leaky,
+    stem,
+)
 
 
 def offsets(level: Level) -> tuple[Array, Array]:
@@ -84,10 +93,8 @@ class SCFNet(nn.Module):
     @nn.compact
     def __call__(self, block: Block, train: bool = False) -> Array:
         check_levels(self.widths, self.ratios)
-        xyz, x, count = clear_padding(block)
-        pyramid = Pyramid.of(xyz, [Run(count, xyz.shape[1])], self.ratios, [self.neighbours])
+        pyramid, x = stem(block, train, self.stem_width, self.ratios, self.neighbours)
         real = pyramid.levels[0].real
-        x = Unit(self.stem_width, kernel_init=AUTHORS.stem_init, name="stem")(x, real, train)
         blocks = [SCFBlock(d, name=f"encoder_{depth}") for depth, d in enumerate(self.widths)]
         x = Decoder(name="decoder")(pyramid, encode(blocks, pyramid, x, train), train)
         return head(x, real, train, self.head_widths, self.dropout, self.num_classes)

@@ -6,9 +6,8 @@ from jax import Array
 
 from jaxpc.block import Block
 from jaxpc.layers.linear import Dense
-from jaxpc.layers.padding import clear_padding
-from jaxpc.layers.randla import AUTHORS, ResidualBlock, Unit, check_levels, head
-from jaxpc.layers.random_levels import Copied, Pyramid, Run
+from jaxpc.layers.randla import AUTHORS, ResidualBlock, Unit, check_levels, head, stem
+from jaxpc.layers.random_levels import Copied
 from jaxpc.layers.signals import Auxiliary, emit
 
 
@@ -27,10 +26,8 @@ class UNext(nn.Module):
     @nn.compact
     def __call__(self, block: Block, train: bool = False) -> Array:
         check_levels(self.widths, self.ratios, fewer=1)
-        xyz, x, count = clear_padding(block)
-        pyramid = Pyramid.of(xyz, [Run(count, xyz.shape[1])], self.ratios, [self.neighbours])
+        pyramid, x = stem(block, train, self.stem_width, self.ratios, self.neighbours)
         real, last = pyramid.levels[0].real, len(self.ratios)
-        x = Unit(self.stem_width, kernel_init=AUTHORS.stem_init, name="stem")(x, real, train)
 
         nodes: dict[tuple[int, int], Array] = {}
         for j in range(last + 1):

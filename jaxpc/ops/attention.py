@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxpc.ops.forms import fill_on_host, on_host, varying_like
+from jaxpc.ops.forms import PANEL, fill_on_host, on_host, varying_like
 from jaxpc.ops.neighbours import Neighbours
 
-_PANEL = 8  # the CPU form takes channels in multiples of this
+SLOPE = 0.2  # of the family's leaky ReLUs
 
 
 @functools.partial(jax.jit, static_argnames="slope")
@@ -23,7 +23,7 @@ def attend(
     weights: Array,
     *,
     cues: Array | None = None,
-    slope: float = 0.2,
+    slope: float = SLOPE,
 ) -> Array:
     """sum_j softmax_j(s_ij) * [values_j, g_ij] over `neighbours` [M,k], channel by channel: [M,C+H].
 
@@ -45,18 +45,18 @@ def attend(
 
     def widen(x: Array, axis: int, *parts: int) -> Array:
         """With zeros after each of the leading `parts` of an axis, up to whole panels."""
-        if not any(size % _PANEL for size in parts):
+        if not any(size % PANEL for size in parts):
             return x
         *pieces, rest = jnp.split(x, [sum(parts[: end + 1]) for end in range(len(parts))], axis)
         zeros = [(0, 0)] * axis, [(0, 0)] * (x.ndim - axis - 1)
-        pieces = [jnp.pad(p, [*zeros[0], (0, -p.shape[axis] % _PANEL), *zeros[1]]) for p in pieces]
+        pieces = [jnp.pad(p, [*zeros[0], (0, -p.shape[axis] % PANEL), *zeros[1]]) for p in pieces]
         return jnp.concatenate([*pieces, rest], axis)
 
     tables = widen(values, 1, c), widen(scores, 1, c, h)
     matrices = widen(kernel, 1, h), widen(bias, 0, h), widen(widen(weights, 1, c, h), 0, h)
     inputs = [x.astype(jnp.float32) for x in (*tables, edges, cues, *matrices)]
     pooled = _on_host(slope, *varying_like(inputs, *inputs, index), index)
-    if c % _PANEL or h % _PANEL:
+    if c % PANEL or h % PANEL:
         pooled = jnp.concatenate([pooled[:, :c], pooled[:, tables[0].shape[1] :][:, :h]], 1)
     return pooled.astype(values.dtype)
 

@@ -10,6 +10,7 @@ import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 
 Arrays = TypeVar("Arrays")
+PANEL = 8  # the CPU forms of layers take channels in multiples of this
 
 _forced = jax.make_user_context(default_value=False)  # part of every jit cache key
 
@@ -33,13 +34,19 @@ def fill_on_host(
     kernel: Callable[..., None], outputs: Sequence[jax.ShapeDtypeStruct], *arrays: jax.Array
 ) -> list[jax.Array]:
     """The same for any number and type of `outputs`, with `kernel(*outputs, *arrays)`."""
+    rank = outputs[0].ndim
 
     # Unlike `pure_callback`, this copies nothing and never re-enters JAX, which can deadlock
     # when every one of XLA's threads is inside a callback.
     def callback(_context: object, results: Sequence[object], *buffers: object) -> None:
-        kernel(*map(np.asarray, (*results, *buffers)))
+        views = list(map(np.asarray, (*results, *buffers)))
+        if not (mapped := views[0].shape[: views[0].ndim - rank]):
+            return kernel(*views)
+        for at in np.ndindex(mapped):  # under `vmap`; one callback costs less than a loop of them
+            kernel(*(view[*at, ...] for view in views))
 
-    return varying_like(buffer_callback(callback, list(outputs), vmap_method="sequential")(*arrays), *arrays)
+    call = buffer_callback(callback, list(outputs), vmap_method="broadcast_all")
+    return varying_like(call(*arrays), *arrays)
 
 
 def varying_like(values: Arrays, *arrays: jax.Array) -> Arrays:

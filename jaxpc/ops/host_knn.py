@@ -22,20 +22,55 @@ def nearest(
     query_count: np.ndarray | None = None,
 ) -> None:
     """Fill `out` [M,k] with each query's nearest points, and with -1 where there are none."""
+    own, real = queries is None, points[:count]
+    asked = real if queries is None else queries[:query_count]
     out.fill(-1)
-    if count == 0 or query_count == 0:
+    if not len(real) or not len(asked):
         return
-    tree = build(points[:count])
-    asking = tree if queries is None else build(queries[:query_count])
+    if len(asked) <= _QUERIES_PER_TASK:  # in one call, since passing trees through Python takes time
+        return _answer_all(out, real, asked, own)
+    tree = build(real)
+    asking = tree if own else build(asked)
 
     def answer(start: int) -> None:
         part = slice(start, start + _QUERIES_PER_TASK)
         _answer(tree, asking.points[part], asking.order[part], out)
 
-    if len(asking.order) <= _QUERIES_PER_TASK:
-        return answer(0)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(answer, range(0, len(asking.order), _QUERIES_PER_TASK)))
+
+
+@njit(cache=True, nogil=True)
+def _answer_all(out: np.ndarray, points: np.ndarray, queries: np.ndarray, own: bool) -> None:
+    tree = build(points)
+    asking = tree if own else build(queries)
+    _answer(tree, asking.points, asking.order, out)
+
+
+@njit(cache=True, nogil=True)
+def nearest_leading(
+    out: np.ndarray, points: np.ndarray, count: np.ndarray, leading: np.ndarray, lists: np.ndarray
+) -> None:
+    """Fill `out` [N,1] with each real point's nearest among the `leading` ones, and with -1 on padding.
+
+    That is the first of them in its row of `lists`, and only a row that has none needs a search.
+    """
+    limit, unsettled, left = leading[()], np.empty(len(points), np.int32), 0
+    out[:] = -1
+    for row in range(count[()]):
+        first = -1
+        for rank in range(lists.shape[1] - 1, -1, -1):
+            first = lists[row, rank] if np.uint32(lists[row, rank]) < limit else first
+        out[row, 0], unsettled[left] = first, row
+        left += first < 0
+    if left and limit:
+        tree, packet, scratch = build(points[:limit]), np.empty((3, WIDTH), np.float32), new_scratch()
+        best = np.empty((1, WIDTH))
+        for row in unsettled[:left]:  # too far apart to share a packet
+            for axis in range(3):
+                packet[axis] = points[row, axis]
+            search(tree, packet, best, scratch)
+            out[row, 0] = np.int32(best.view(np.int64)[0, 0])
 
 
 class Scratch(NamedTuple):

@@ -37,6 +37,14 @@ def broadcast(builder: ir.IRBuilder, scalar: ir.Value) -> ir.Value:
     return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), WIDTH)(None))
 
 
+def fold(builder: ir.IRBuilder, vector: ir.Value, combine: Callable[..., ir.Value]) -> ir.Value:
+    """The one value that is left when the lanes are combined in pairs."""
+    for step in (4, 2, 1):
+        partners = ir.VectorType(ir.IntType(32), WIDTH)([lane ^ step for lane in range(WIDTH)])
+        vector = combine(vector, builder.shuffle_vector(vector, vector, partners))
+    return builder.extract_element(vector, ir.IntType(32)(0))
+
+
 def _define(function: Callable, emit: Callable[[ir.IRBuilder, ir.Value, ir.Value], ir.Value]) -> None:
     @type_callable(function)
     def result_type(_context: Any) -> Callable:
@@ -100,11 +108,7 @@ def least_below(_typing: Any, a: Any, b: Any) -> tuple:
 
     def emit(_context: Any, builder: ir.IRBuilder, _signature: Any, values: list[ir.Value]) -> ir.Value:
         least = builder.select(builder.fcmp_ordered("<", *values), values[0], values[0].type(float("inf")))
-        for step in (4, 2, 1):
-            partners = ir.VectorType(ir.IntType(32), WIDTH)([lane ^ step for lane in range(WIDTH)])
-            other = builder.shuffle_vector(least, least, partners)
-            least = builder.select(builder.fcmp_ordered("<", least, other), least, other)
-        return builder.extract_element(least, ir.IntType(32)(0))
+        return fold(builder, least, lambda a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 
     return a.dtype(a, a), emit
 

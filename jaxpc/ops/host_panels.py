@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
 
-from jaxpc.ops.host_lanes import WIDTH, Lanes, broadcast, intrinsic, load, store
+from jaxpc.ops.host_lanes import WIDTH, Lanes, broadcast, fold, intrinsic, load, store
 
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
 _LANES = Lanes(types.float32)
@@ -169,6 +169,16 @@ def prefetch(_typing: Any, array: Any) -> tuple:
 def lanes(_typing: Any, value: Any) -> tuple:
     """`value` in every lane."""
     return _LANES(types.float32), lambda _context, builder, _signature, values: broadcast(builder, values[0])
+
+
+@intrinsic
+def add_lanes(_typing: Any, a: Any) -> tuple:
+    """`a.sum()`."""
+
+    def emit(_context: Any, builder: ir.IRBuilder, _signature: Any, values: list[ir.Value]) -> ir.Value:
+        return fold(builder, values[0], builder.fadd)
+
+    return types.float32(a), emit
 
 
 @intrinsic

@@ -51,3 +51,23 @@ def knn(
 
     shape = len((asking or cloud).points), k
     return Neighbours.from_signed(call_on_host(host_knn.nearest, shape, *cloud, *(asking or ())))
+
+
+@partial(jax.jit, static_argnames="capacity")
+def nearest_leading(
+    points: jax.Array, neighbours: Neighbours, capacity: int, leading: jax.Array, count: jax.Array
+) -> Neighbours:
+    """Each point's nearest [N,1] among the first `leading`, which are at most `capacity` and `count`.
+
+    `neighbours` is the cloud's own `knn` result. Most of its rows hold the answer, which saves a CPU time.
+    """
+    if not on_host():
+        return knn(points[:capacity], 1, count=leading, queries=points, query_count=count)
+
+    from jaxpc.ops import host_knn
+
+    cloud, lists = Cloud.of(points, count), jnp.where(neighbours.mask, neighbours.index, -1)
+    leading = jnp.clip(leading, 0, jnp.minimum(cloud.count, capacity))
+    return Neighbours.from_signed(
+        call_on_host(host_knn.nearest_leading, (len(points), 1), *cloud, leading, lists)
+    )

@@ -3,10 +3,14 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
+from jaxpc import ops
 from jaxpc.layers import edges
 from jaxpc.layers.attention import AttentivePooling
+from jaxpc.layers.descriptors import neighbourhood_shape
 from jaxpc.layers.level import Level
+from jaxpc.layers.linear import matmul
 from jaxpc.layers.maximum import neighbour_max
 from jaxpc.layers.padding import gather
 
@@ -61,6 +65,27 @@ def test_attentive_pooling_equals_the_formula():
     assert_same_with_gradients(fast, plain, variables["params"], X)
 
 
-def test_neighbour_max_equals_a_gather_and_a_maximum():
-    index = RNG.integers(48, size=(2, 20, 6)).astype(np.int32)
-    assert_same_with_gradients(lambda x: neighbour_max(x, index), lambda x: gather(x, index).max(2), X)
+@pytest.mark.parametrize("channels", [5, 16])  # a CPU has a form of its own for multiples of 8
+def test_neighbour_max_equals_a_gather_and_a_maximum(channels):
+    index, x = (
+        RNG.integers(48, size=(2, 20, 6), dtype=np.int32),
+        np.float32(RNG.normal(size=(2, 48, channels))),
+    )
+    assert_same_with_gradients(lambda x: neighbour_max(x, index), lambda x: gather(x, index).max(2), x)
+    np.testing.assert_array_equal(jax.jit(neighbour_max)(x, index), gather(x, index).max(2))
+
+
+def test_long_products_have_the_plain_gradients():
+    x, kernel = np.float32(RNG.normal(size=(3, 183, 11))), RNG.random((11, 21), np.float32)
+    assert_same_with_gradients(matmul, jnp.matmul, x, kernel)
+
+
+def test_neighbourhood_shapes_are_the_same_in_both_forms():
+    index = RNG.integers(48, size=(2, 48, 12), dtype=np.int32)
+
+    def plain(xyz):
+        with ops.accelerator_form():
+            return neighbourhood_shape(xyz, index)
+
+    np.testing.assert_allclose(neighbourhood_shape(XYZ, index), plain(XYZ), atol=1e-4)
+    assert_same_with_gradients(lambda xyz: neighbourhood_shape(xyz, index), plain, XYZ)

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 from jaxpc import ops
+from jaxpc.ops.neighbours import nearest_leading
 from tests.ops.brute_force import assert_same, nearest
 from tests.ops.clouds import KINDS, cloud
 
@@ -20,6 +21,14 @@ def test_other_queries_equal_brute_force(form, kind):
         points, queries = cloud(kind, 150, count), cloud(kind, 601, query_count, seed=1)
         found = ops.knn(points, 3, count=count, queries=queries, query_count=query_count)
         assert_same(found, nearest(points, 3, count, queries, query_count))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_nearest_leading_point_equals_brute_force(form, kind):
+    for count, leading in [(601, 150), (433, 9), (5, 2), (5, 0), (0, 0)]:
+        points = cloud(kind, 601, count, seed=count)
+        found = nearest_leading(points, ops.knn(points, 16, count=count), 150, leading, count)
+        assert_same(found, nearest(points, 1, leading, points, count))
 
 
 @pytest.mark.parametrize(("size", "k"), [(1, 1), (3, 7), (200, 1), (200, 37)])
