@@ -118,5 +118,6 @@ class StratifiedTransformer(nn.Module):
             variable_axes={"params": 0},
             split_rngs={"params": True},
             in_axes=(nn.broadcast, 0, 2),
+            check_constancy_invariants=False,
         )
         return blocks(side, self.head_width, self.bins, name=f"blocks_{depth}")(x, both, parities, kept)[0]

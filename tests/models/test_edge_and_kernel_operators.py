@@ -190,8 +190,11 @@ def test_a_wide_layer_is_computed_on_real_rows_alone():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("shift", "form"), [(0.0, contextlib.nullcontext), (0.5, ops.accelerator_form)])
-def test_window_attention(shift, form):
+@pytest.mark.parametrize(
+    ("shift", "heads", "form"),
+    [(0.0, 4, contextlib.nullcontext), (0.5, 1, contextlib.nullcontext), (0.5, 4, ops.accelerator_form)],
+)
+def test_window_attention(shift, heads, form):
     side, sparse, sparse_count = 0.45, np.tile(np.arange(0, 40, 2), (3, 1)), (COUNT + 1) // 2
     keys = quick_jit(lambda level: Keys.of(level, sparse, sparse_count, side, shift, 99))(Clouds(XYZ, COUNT))
 
@@ -206,18 +209,18 @@ def test_window_attention(shift, form):
             np.floor((XYZ[:, :, None] - XYZ[:, None] + 2 * side - 1e-4) / (side / 2)).clip(0, 7).astype(int)
         )
         tq, tk, tv = (
-            p[name][bins + 8 * np.arange(3)].sum(3).reshape(3, 40, 40, 4, 4)
+            p[name][bins + 8 * np.arange(3)].sum(3).reshape(3, 40, 40, heads, -1)
             for name in ("of_query", "of_key", "of_value")
         )
-        q, k, v = (part.reshape(3, 1, 40, 4, 4) for part in np.split(dense(x, p["inputs"]), 3, -1))
-        q = q.swapaxes(1, 2) / 2
+        q, k, v = (part.reshape(3, 1, 40, heads, -1) for part in np.split(dense(x, p["inputs"]), 3, -1))
+        q = q.swapaxes(1, 2) / np.sqrt(16 / heads)
         odds = np.exp((q * k + q * tq + k * tk).sum(-1, float)) * allowed[..., None] + 1e-99
         return dense(
             ((odds / odds.sum(2, keepdims=True))[..., None] * (v + tv)).sum(2).reshape(X.shape), p["output"]
         )
 
     with form(), jax.default_matmul_precision("highest"):
-        module = WindowAttention(side, 4, 8)
+        module = WindowAttention(side, 16 // heads, 8)
         variables, ours, _ = run(module, X, keys)
         point = variables["params"], X
         gradient = quick_jit(
