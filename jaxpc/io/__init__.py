@@ -4,7 +4,7 @@ from jaxpc.io.formats import SUFFIXES, open_points, output_name, write_points
 from jaxpc.io.labelled import check_output, write_labelled
 from jaxpc.io.labels import LabelOptions
 from jaxpc.io.points import PointFile, Points, ReadOptions
-from jaxpc.io.scenes import parts_of
+from jaxpc.io.scenes import parts_of, stamp
 
 __all__ = [
     "SUFFIXES",
@@ -16,6 +16,7 @@ __all__ = [
     "open_points",
     "output_name",
     "parts_of",
+    "stamp",
     "write_labelled",
     "write_points",
 ]

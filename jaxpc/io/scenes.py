@@ -33,3 +33,9 @@ def parts_of(path: Path) -> list[Path]:
     if path.is_dir():
         return room_objects(path)
     return [path, *filter(Path.exists, frame_images(path))] if is_frame(path) else [path]
+
+
+def stamp(path: Path) -> str:
+    """Changes when any of those files is written, renamed or replaced."""
+    statuses = ((part.name, part.stat()) for part in parts_of(path))
+    return repr([(name, each.st_size, each.st_mtime_ns, each.st_ctime_ns) for name, each in statuses])

@@ -156,7 +156,7 @@ def _prepare(
     if config.benchmark.objects:
         return prepare_objects(config, data)
     if files is None or any(each.startswith(("benchmark", "recipe.inputs.f")) for each in request.set or ()):
-        files = read_files(config.benchmark, data, config.recipe.inputs)
+        files = read_files(config.benchmark, data, config.recipe.inputs, cache)
     return prepare_scans(config, data, files, cache)
 
 

@@ -18,6 +18,7 @@ from jaxpc.data.files import name_in, read_options
 from jaxpc.data.grid import set_apart
 from jaxpc.data.layouts import Download
 from jaxpc.data.loader import Sampler
+from jaxpc.data.remembered import remembered
 from jaxpc.data.store import Store
 from jaxpc.data.summary import Summary, open_with, summarise
 from jaxpc.errors import UserError
@@ -90,7 +91,7 @@ class Scans(NamedTuple):
         }
 
 
-def read_files(benchmark: Benchmark, data: Path, inputs: Inputs) -> Files:
+def read_files(benchmark: Benchmark, data: Path, inputs: Inputs, cache: Path) -> Files:
     """Summarise the files, after checking that every one is there and has the fields."""
     download, fields = Download(benchmark, data), [*inputs.features, benchmark.label_field]
     paths = [download.files(split) for split in ("train", "val")]
@@ -102,7 +103,8 @@ def read_files(benchmark: Benchmark, data: Path, inputs: Inputs) -> Files:
             bar.update()
             return set_apart(summary, inputs.grid)
 
-        return Files(*([read(source) for source in split] for split in sources))
+        settings = read_options(benchmark), fields, inputs.grid
+        return Files(*(remembered(split, read, settings, cache) for split in sources))
 
 
 def _store(

@@ -122,8 +122,8 @@ def _inputs(run: Run, data: Path) -> str:
     """Changes with the config, the budget or any file."""
     download = Download(run.config.benchmark, data)
     digest = hashlib.sha256(repr((run.config, run.request.steps, run.request.minutes)).encode())
-    for part in (part for split in SPLITS for path in download.files(split) for part in io.parts_of(path)):
-        digest.update(repr((part.name, part.stat().st_size, part.stat().st_mtime_ns)).encode())
+    for path in (path for split in SPLITS for path in download.files(split)):
+        digest.update(io.stamp(path).encode())
     return digest.hexdigest()
 
 

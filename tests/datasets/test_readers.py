@@ -1,3 +1,5 @@
+import os
+
 import h5py
 import numpy as np
 import pytest
@@ -13,9 +15,8 @@ from tests.datasets import handmade
 
 def prepared(name, data):
     config = load_config(name)
-    return prepare_scans(
-        config, data, read_files(config.benchmark, data, config.recipe.inputs), data / ".store"
-    )
+    files = read_files(config.benchmark, data, config.recipe.inputs, data / ".store")
+    return prepare_scans(config, data, files, data / ".store")
 
 
 def everything(path, *fields):
@@ -62,6 +63,25 @@ def test_railclouds_own_codes_and_split(tmp_path, layout):
     assert sum(counts.values()) == 440
     wires = scans.val.points[scans.val.points[:, LABEL] == 6]
     np.testing.assert_allclose(wires[:, FEATURES], 2 * 13107 / 65535, atol=1e-3)
+
+
+def test_files_are_read_again_only_when_one_has_changed(tmp_path, monkeypatch):
+    names = handmade.railcloud(tmp_path, ["valid", "train", "test", "train"])
+    first = prepared("railcloud.py", tmp_path)
+    with monkeypatch.context() as patch:
+        patch.delattr(io.PointFile, "chunks")
+        again = prepared("railcloud.py", tmp_path)
+    assert again[2:] == first[2:]
+    np.testing.assert_array_equal(again.dataset.train.points, first.dataset.train.points)
+
+    tile = tmp_path / "data" / names[1]
+    before, content = tile.stat(), bytearray(tile.read_bytes())
+    content[227 + 15] = 8  # the first point's class
+    tile.write_bytes(content)
+    os.utime(tile, ns=(before.st_atime_ns, before.st_mtime_ns))
+    changed = prepared("railcloud.py", tmp_path)
+    assert changed.digest != first.digest
+    assert changed.dataset.class_counts[7] == first.dataset.class_counts[7] + 1
 
 
 def test_s3dis_damaged_lines_and_stairs(tmp_path, capsys):
