@@ -9,7 +9,7 @@ from typing import Literal
 from jaxpc import recipes
 from jaxpc.config import Benchmark, Config, PointClass, Recipe
 from jaxpc.io.scenes import ROOM_CODES
-from jaxpc.recipes.indoor import columns
+from jaxpc.recipes import indoor
 
 Fold = Literal["area_1", "area_2", "area_3", "area_4", "area_5", "area_6"]
 FEATURES = ("red", "green", "blue")
@@ -33,11 +33,15 @@ def get_config(fold: Fold = "area_5") -> Config:
         return recipes.recipe_for(network, grid, FEATURES)
 
     others = (
-        *(columns(each, FEATURES) for each in ("pointnet", "pointnet_vanilla", "pointnet2", "pointnet2_msg")),
+        *(
+            indoor.columns(each, FEATURES)
+            for each in ("pointnet", "pointnet_vanilla", "pointnet2", "pointnet2_msg")
+        ),
         *(
             replace(own(each), centres="each_file", passes=30)
             for each in ("point_transformer", "stratified_transformer")
         ),
+        *(recipe(FEATURES) for recipe in (indoor.convpoint, indoor.u_next, indoor.randla_net_open3d)),
         own("kpconv", grid=0.03),
         own("corridor_net", grid=0.06),
     )

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import ValidationError
 
 from jaxpc import process
-from jaxpc.errors import UserError, explain
+from jaxpc.errors import UserError, explain, is_out_of_memory
 
 if TYPE_CHECKING:
     from jaxpc.io import ReadOptions
@@ -63,7 +63,7 @@ def _run(parser: argparse.ArgumentParser, command: Callable[[], None]) -> None:
     except ValidationError as error:
         sys.exit(f"{parser.prog}: error: {explain(error)}")
     except (MemoryError, RuntimeError) as error:
-        if isinstance(error, RuntimeError) and "RESOURCE_EXHAUSTED" not in str(error):  # as XLA puts it
+        if not is_out_of_memory(error):
             raise
         sys.exit(f"{parser.prog}: error: out of memory. In training, try --set recipe.accumulate=2 or more")
     except KeyboardInterrupt:

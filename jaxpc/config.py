@@ -80,7 +80,7 @@ class Benchmark:
     index: Literal["railcloud"] | None = None  # the splits above then name its own splits, or acquisitions
     apart: bool = False  # whether each file is scored alone, and not with the margins of those beside it
     validate: bool = True  # if not, `val` is trained on too, nothing is held out and the last step is kept
-    # The value of a feature that becomes 1, where that is not to be fitted to the training files.
+    # The value of a feature that becomes 1 in all these files, where that is not to be fitted to them.
     full_scale: dict[str, PositiveFloat] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:

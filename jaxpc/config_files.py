@@ -52,7 +52,7 @@ def _users_program(path: Path, part: str) -> Iterator[None]:
     try:
         yield
     except pydantic.ValidationError as error:
-        raise UserError(f"{path}: {explain(error)}") from error
+        raise UserError(f"{path}: {explain(error).replace('get_config.0', 'the variant')}") from error
     except Exception as error:
         raise UserError(f"{path}: {part} failed with {type(error).__name__}: {error}") from error
 

@@ -7,6 +7,10 @@ class UserError(ValueError):
     """Something the user can put right. The message names the file or field, the cause and the fix."""
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error)  # as XLA puts it
+
+
 def explain(error: ValidationError) -> str:
     """What is wrong with a config, in one line."""
     problems = []

@@ -30,7 +30,14 @@ def main(argv: Sequence[str] | None = None) -> None:
     )
     add("--only", nargs="+", metavar="NAME", help="the rows of these networks, named as for --model")
     add("--six-fold", action="store_true", help="S3DIS: sum the six folds, in place of Area 5")
-    add("--set", nargs="+", action="extend", default=[], metavar="FIELD=VALUE", help="for every run")
+    add(
+        "--set",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="FIELD=VALUE",
+        help="for every run, or for one network's as NAME:FIELD=VALUE",
+    )
     add(
         "--full-blocks",
         action="store_true",
@@ -46,12 +53,14 @@ def main(argv: Sequence[str] | None = None) -> None:
 def _reproduce(arguments: argparse.Namespace) -> None:
     from paper_tables import plots, render
     from paper_tables.figures import measure
-    from paper_tables.runs import Terms
+    from paper_tables.runs import Terms, scoped
 
     from jaxpc.config_files import load_config
     from jaxpc.console import say
 
-    table = TABLES[arguments.table].only(arguments.only)
+    table = TABLES[arguments.table]
+    table.require([network for network, _ in map(scoped, arguments.set) if network])
+    table = table.only(arguments.only)
     if arguments.six_fold and table.config != "s3dis.py":
         raise UserError("--six-fold goes with the tables on S3DIS")
     budget = f"-{arguments.steps}-steps" if arguments.steps else ""

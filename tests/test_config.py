@@ -63,6 +63,12 @@ def test_every_segmenter_has_a_recipe_on_every_benchmark(name):
         assert recipe_of(name, model=network, recipe="eyenet").network == network
 
 
+def test_the_large_corridor_net_keeps_the_rest_of_its_benchmarks_recipe(monkeypatch):
+    monkeypatch.setattr("jaxpc.runtime.on_cpu", lambda: False)
+    recipe = recipe_of("railcloud.py", model="corridor_net")
+    assert (recipe.batch, recipe.epoch_steps) == (32, 1_000)
+
+
 def test_an_unknown_variant_lists_the_others():
     with pytest.raises(UserError, match=r"s3dis\.py.*'area_1', 'area_2'"):
         load_config("s3dis.py:area_7")

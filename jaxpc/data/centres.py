@@ -68,15 +68,17 @@ class LeastPotential(AtRandom):
     def __init__(self, store: Store, recipe: Recipe, seed: int) -> None:
         super().__init__(store, recipe.balance)
         self._batch, self._blocks, self._seed = recipe.batch, recipe.blocks, seed
-        shares = np.ceil(store.tile_counts.sum(1) * ROUND_COVER / recipe.blocks.points).astype(np.int64)
-        self._starts = np.concatenate([[0], np.cumsum(shares)])
-        self._round, self._lists = -1, dict[int, np.ndarray]()
+        points = np.concatenate([[0], np.cumsum(store.tile_counts.sum(1))])
+        self._count = math.ceil(points[-1] * ROUND_COVER / recipe.blocks.points)  # blocks in a round
+        self._bounds = points / points[-1] * self._count
+        self._round, self._starts, self._lists = -1, points, dict[int, np.ndarray]()
 
     def __call__(self, step: int, slot: int, rng: np.random.Generator) -> Centre:
-        round_, place = shuffled_place(step * self._batch + slot, int(self._starts[-1]), self._seed)
+        round_, place = shuffled_place(step * self._batch + slot, self._count, self._seed)
+        if round_ != self._round:  # shares are rounded at random, so that a tile of strays seldom has a block
+            shift = np.random.default_rng([self._seed, round_, 0, 2]).uniform(0, 0.999)
+            self._round, self._starts, self._lists = round_, (self._bounds + shift).astype(np.int64), {}
         tile = int(np.searchsorted(self._starts, place, side="right")) - 1
-        if round_ != self._round:
-            self._round, self._lists = round_, {}
         if tile not in self._lists:
             self._lists[tile] = self._centres(tile, np.random.default_rng([self._seed, round_, tile, 1]))
         point = self._store.points[self._lists[tile][place - self._starts[tile]], :3]

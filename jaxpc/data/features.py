@@ -1,6 +1,6 @@
 """Colour, intensity and other fields on one scale, however each file stores them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -64,15 +64,16 @@ def fit_ranges(
     summaries = [summary for summary in summaries if summary.usable]
     ranges = []
     for name in names:
-        for summary in summaries:
+        fixed = (full_scale or {}).get(name)
+        for summary in () if fixed else summaries:
             _require(summary, name)
         if name in COLOURS:
             ranges.append(FeatureRange(name, 0, 255, 0))
             continue
         files = [summary.statistics[name] for summary in summaries]
         typical = sorted(file.rms for file in files)[len(files) // 2]
-        if full_scale and name in full_scale:
-            ranges.append(FeatureRange(name, 0, full_scale[name], typical))
+        if fixed:
+            ranges.append(FeatureRange(name, 0, fixed, typical))
             continue
         gains = np.array([_intensity_gain(file.rms, typical) if name == "intensity" else 1 for file in files])
         counts = [file.count for file in files]
@@ -83,11 +84,16 @@ def fit_ranges(
     return tuple(ranges)
 
 
-def feature_scaler(summary: Summary, ranges: Sequence[FeatureRange]) -> FeatureScaler:
+def feature_scaler(
+    summary: Summary, ranges: Sequence[FeatureRange], as_stored: Container[str] = ()
+) -> FeatureScaler:
     """Decide, for a whole file, its colour depth and how its intensity compares with the training data's."""
     gains = []
     for each in ranges:
         gain = 1.0
+        if each.name in as_stored:
+            gains.append(gain)
+            continue
         _require(summary, each.name)
         if each.name in COLOURS:
             brightest = max(summary.statistics[name].high for name in _siblings(summary, each.name))

@@ -10,6 +10,7 @@ from jaxpc.config import SPLITS, Benchmark
 from jaxpc.data.files import expand, name_in, read_options
 from jaxpc.data.railcloud_index import MANIFEST, OFFICIAL_SPLITS, Scan, read_index
 from jaxpc.errors import UserError
+from jaxpc.io.object_files import read_objects
 from jaxpc.io.scenes import ANNOTATIONS, frame_images, is_frame, room_objects
 
 AREA_ROOMS = {f"Area_{number}": rooms for number, rooms in enumerate((44, 40, 23, 49, 68, 48), 1)}  # of S3DIS
@@ -21,7 +22,10 @@ class Download:
 
     def __init__(self, benchmark: Benchmark, data: Path) -> None:
         self._benchmark, self._data = benchmark, data
-        self._folders = [[data], *(sorted(data.glob(pattern)) for pattern in benchmark.folders)]
+        self._folders = [
+            data,
+            *(each for pattern in benchmark.folders for each in sorted(data.glob(pattern))),
+        ]
         self._listing = functools.cache(
             lambda folder: {each.name.casefold(): each for each in folder.iterdir()}
         )
@@ -48,16 +52,26 @@ class Download:
             return
         self._refuse([name for split in SPLITS for name in self._look_for(split)[1]])
         if self._benchmark.objects:
+            for path in self.paths("test"):
+                read_objects(path)
             return
         listed = {self._tile(scan): scan.points for scan in self._index or ()}
-        for path in (path for split in SPLITS for path in self.files(split)):
-            count = io.open_points(path, read_options(self._benchmark)).count
-            if listed.get(path) not in (None, count):
-                raise UserError(f"{path} has {count:,} points, but {MANIFEST} says {listed[path]:,}")
+        for split, path in ((name, path) for name in SPLITS for path in self.files(name)):
+            source = io.open_points(path, read_options(self._benchmark))
+            if listed.get(path) not in (None, source.count):
+                raise UserError(f"{path} has {source.count:,} points, but {MANIFEST} says {listed[path]:,}")
+            if split == "test" and source.count is None:  # no header vouches for it, and it is read last
+                _ = source.ranges
+
+    def is_simulated(self) -> bool:
+        paths = (path.resolve() for split in SPLITS for path in self._look_for(split)[0])
+        return any(
+            (folder / "SIMULATED.md").exists() for folder in {top for path in paths for top in path.parents}
+        )
 
     def shortfalls(self) -> list[str]:
         """Areas of S3DIS with fewer rooms than were published. Nothing in a download need name the others."""
-        areas = (path for split in SPLITS for path in self.paths(split))
+        areas = (path for split in SPLITS for path in self._look_for(split)[0])
         counts = {area.name: len(_rooms(area)) for area in areas if self._is_area(area)}
         return [
             f"{name} has {counts[name]} of its {rooms} rooms"
@@ -95,7 +109,7 @@ class Download:
 
     def _tile(self, scan: Scan) -> Path | None:
         """RailCloud's lists and its files may differ in case."""
-        for place in (folder for folders in self._folders for folder in folders):
+        for place in self._folders:
             path: Path | None = place
             for part in scan.name.casefold().split("/"):
                 path = self._listing(path).get(part) if path and path.is_dir() else None
@@ -104,15 +118,13 @@ class Download:
         return None
 
     def _find(self, name: str) -> Path | None:
-        for folders in self._folders:
-            found = [folder / name for folder in folders if (folder / name).exists()]
-            if len(found) > 1:
-                raise UserError(
-                    f"{name} is in both {found[0].parent} and {found[1].parent}; keep or name one"
-                )
-            if found:
-                return found[0]
-        return None
+        places = {(folder / name).resolve(): folder / name for folder in reversed(self._folders)}
+        found = [path for path in places.values() if path.exists()]
+        if len(found) > 1:
+            raise UserError(
+                f"{name} is there twice, as {found[0]} and {found[1]}; move one, or point --data at it"
+            )
+        return found[0] if found else None
 
     def _is_area(self, path: Path) -> bool:
         return bool(self._benchmark.how_to_get) and path.name in AREA_ROOMS
@@ -136,7 +148,8 @@ class Download:
                 f" in {', '.join(folders)}" if len(folders) < 10 else ""
             )
         data = self._data
-        problem = f"{data} lacks {listed}" if data.is_dir() else f"{data}: no such folder"
+        problem = f"{data} is not a folder" if data.exists() else f"{data}: no such folder"
+        problem = f"{data} lacks {listed}" if data.is_dir() else problem
         raise UserError(f"{problem}. {self._benchmark.how_to_get}".strip())
 
 

@@ -53,4 +53,5 @@ def _stored(summary: Summary) -> dict[str, Any]:
 def _restored(source: io.PointFile, stored: dict[str, Any]) -> Summary:
     stored |= {name: np.array(stored[name]) for name in _ARRAYS}
     stored["statistics"] = {name: Statistics(**each) for name, each in stored["statistics"].items()}
-    return Summary(source, **stored | {"labels": Counter(dict(stored["labels"]))})
+    stored["labels"] = Counter(dict(stored["labels"]))
+    return Summary(source, **stored)

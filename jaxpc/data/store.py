@@ -63,7 +63,7 @@ class Store:
             remove_partials([folder])
             if not folder.exists():
                 with atomic(folder) as partial:
-                    _build(partial, summaries, classes, ranges, step, len(benchmark.classes))
+                    _build(partial, summaries, classes, ranges, step, benchmark)
         return cls(folder, len(ranges), len(benchmark.classes), step)
 
     def view(self, regions: Sequence[Sequence[Region]], within: bool) -> "Store":
@@ -157,10 +157,10 @@ def _build(
     classes: Sequence[dict[int, int]],
     ranges: Sequence[FeatureRange],
     step: float,
-    class_count: int,
+    benchmark: Benchmark,
 ) -> None:
     folder.mkdir()
-    written = 0
+    written, class_count = 0, len(benchmark.classes)
     with (
         (folder / "points").open("wb") as points,
         (folder / "tiles").open("wb") as tiles,
@@ -168,9 +168,9 @@ def _build(
         (folder / "totals").open("wb") as totals,
     ):
         for file, summary in enumerate(summaries):
-            grid = Grid.around([summary], step)
+            grid, scaler = Grid.around([summary], step), feature_scaler(summary, ranges, benchmark.full_scale)
             with tempfile.TemporaryFile(dir=folder) as scratch:
-                thinned = ThinnedFile(summary, grid, feature_scaler(summary, ranges), classes[file], scratch)
+                thinned = ThinnedFile(summary, grid, scaler, classes[file], scratch)
                 for place in thinned.tiles:
                     tile = Tile.merge(thinned.records(place))
                     assert tile is not None

@@ -86,7 +86,10 @@ class Window(NamedTuple):
             squared = x * x + y * y + z * z
             limit = np.partition(squared, count - 1)[count - 1] if len(rows) >= count else np.inf
             if limit <= reach**2 or reach >= diameter / 2:
-                inside = np.flatnonzero(squared <= min(limit, reach**2))[:count]
+                inside = np.flatnonzero(squared <= min(limit, reach**2))
+                if len(inside) > count:  # only those that tie for the last place may go
+                    tied = np.flatnonzero(squared[inside] == limit)
+                    inside = np.delete(inside, tied[count - len(inside) :])
                 return found.take(inside)
             reach = min(float(limit) ** 0.5 + 1, 2 * reach, diameter / 2)
 

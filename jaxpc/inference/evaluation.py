@@ -78,7 +78,7 @@ def evaluate(
     regions = list(parts.values())
     with Intake(model, scratch) as intake:
         for source, reading in zip(sources, readings, strict=True):
-            intake.add(source, reading.label_field, benchmark.apart)
+            intake.add(source, reading)
         classes = [
             class_of_code(reading, summary.labels, summary.source.path)
             for summary, reading in zip(intake.summaries, readings, strict=True)

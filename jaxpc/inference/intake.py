@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from jaxpc import io
+from jaxpc.config import Benchmark
 from jaxpc.data.features import FeatureScaler, feature_scaler
 from jaxpc.data.grid import Grid, set_apart
 from jaxpc.data.prefetch import prefetch
@@ -37,12 +38,14 @@ class Intake(contextlib.ExitStack):
         self._compiling = self.enter_context(ThreadPoolExecutor(1)).submit(self._model.warm_up)
         return self
 
-    def add(self, source: io.PointFile, label_field: str | None = None, apart: bool = False) -> None:
-        """A file that is `apart` neither borrows points from others nor lends any."""
-        card = self._model.card
-        summary = summarise(SpooledFile(source, self._spool), card.inputs.features, label_field)
-        self._scalers.append(feature_scaler(summary, card.feature_ranges))
-        alone = apart or source.stands_alone
+    def add(self, source: io.PointFile, reading: Benchmark | None = None) -> None:
+        """`reading` is the benchmark of a file that is to be scored."""
+        card, field = self._model.card, reading.label_field if reading else None
+        summary = summarise(SpooledFile(source, self._spool), card.inputs.features, field)
+        self._scalers.append(
+            feature_scaler(summary, card.feature_ranges, reading.full_scale if reading else ())
+        )
+        alone = source.stands_alone or (reading and reading.apart)
         self.summaries.append(set_apart(summary, card.inputs.grid) if alone else summary)
 
     def thinned(

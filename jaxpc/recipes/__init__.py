@@ -48,7 +48,8 @@ def enlarged(recipe: Recipe) -> Recipe:
     """At the size that suits a GPU, where a network has more than one."""
     if recipe.network != "corridor_net":
         return recipe
-    return corridor_net(recipe.inputs.grid, recipe.inputs.features, large=True)
+    large = corridor_net(recipe.inputs.grid, recipe.inputs.features, large=True)
+    return dataclasses.replace(recipe, settings=large.settings, blocks=large.blocks, batch=large.batch)
 
 
 def street_baselines(features: tuple[str, ...]) -> list[Recipe]:
@@ -64,12 +65,14 @@ def object_recipe_for(network: str) -> Recipe:
 
 
 def lend(lent: Recipe, own: Recipe) -> Recipe:
-    """`lent` for the network of `own`, which keeps what it is built around: its inputs, and any rings."""
+    """`lent` for the network of `own`, which keeps what it is built around: its channels, scale and rings."""
     if "rings" in (own.blocks.shape, lent.blocks.shape):
         voting = None if own.blocks.shape == "square" else lent.blocks.voting
         blocks = dataclasses.replace(lent.blocks, shape=own.blocks.shape, voting=voting, fill=False)
         lent = dataclasses.replace(lent, blocks=blocks)
-    return dataclasses.replace(lent, network=own.network, settings=own.settings, inputs=own.inputs)
+    grid, unit = lent.inputs.grid, own.inputs.unit
+    inputs = dataclasses.replace(own.inputs, grid=grid, unit=unit and unit * (grid / own.inputs.grid))
+    return dataclasses.replace(lent, network=own.network, settings=own.settings, inputs=inputs)
 
 
 def _unfit(network: str, job: str, fit: list[str]) -> UserError:

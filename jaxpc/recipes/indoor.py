@@ -1,6 +1,9 @@
-"""The S3DIS recipes of PotholeGuard's other baselines, from each network's authors."""
+"""The S3DIS recipes of networks' authors, where they are not RandLA-Net's."""
+
+from dataclasses import replace
 
 from jaxpc.config import TILE, Augmentation, Blocks, Inputs, Optimiser, Recipe, Voting
+from jaxpc.recipes import randla
 
 
 def kpconv(grid: float, features: tuple[str, ...]) -> Recipe:
@@ -60,6 +63,33 @@ def columns(network: str, features: tuple[str, ...]) -> Recipe:
         class_weight_power=1 / 3,
         class_weight_offset=0,
         select="miou",
+    )
+
+
+def convpoint(features: tuple[str, ...]) -> Recipe:
+    """2 m columns. Its authors do not thin either."""
+    return replace(
+        columns("convpoint", features),
+        blocks=Blocks("square", points=8_192, size=2, cover=4, fill=True),
+        epochs=50,
+        epoch_steps=1_000,
+        optimiser=Optimiser(weight_decay=0, method="adam", schedule="steps"),
+        augmentation=Augmentation(rotate=True, mirror=False, feature_noise=0.4),
+        class_weight_power=0,
+    )
+
+
+def u_next(features: tuple[str, ...]) -> Recipe:
+    return replace(randla.randla_net(0.04, features), network="u_next", batch=3, epoch_steps=1_000)
+
+
+def randla_net_open3d(features: tuple[str, ...]) -> Recipe:
+    rooms = randla.randla_net(0.04, features)
+    return replace(
+        randla.randla_net_open3d(0.04, features),
+        inputs=rooms.inputs,
+        blocks=rooms.blocks,
+        augmentation=Augmentation(rotate=True, mirror=False, scale=0.1, jitter=0.025),
     )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from jaxpc import checkpoints, cluster, metrics, models, runtime
 from jaxpc.checkpoints import RunRecord
-from jaxpc.config import Benchmark, Config
+from jaxpc.config import Config
 from jaxpc.config_files import load_config, parse
 from jaxpc.console import aligned, say
 from jaxpc.data.layouts import Download
@@ -43,9 +43,11 @@ def train(
     started: float,
     workers: int | None = None,
     store: Path | None = None,
+    scoring: bool = True,
 ) -> dict[str, Any]:
-    """Train to the end and return the validation scores. `started` is when the budget's clock began.
+    """Train to the end and, if `scoring`, score every validation point.
 
+    `started` is when the budget's clock began.
     Every process of a job calls this, and only the leader writes to the run.
     """
     runtime.start()
@@ -64,6 +66,8 @@ def train(
         (download := Download(given.benchmark, data)).check()
         if shortfalls := download.shortfalls():
             say(f"warning: this is not the whole data set: {'; '.join(shortfalls)}")
+        if download.is_simulated():
+            say(f"the files in {data} are simulated, as their SIMULATED.md says")
 
     with folder.claim(run) if cluster.leading() else nullcontext():
         _wait_for_leader(run, identity)
@@ -107,7 +111,12 @@ def train(
         if cluster.leading():
             folder.clear_store(run)
         facts["steps"] = f"{done.step:,}; the best checkpoint is from step {done.best_step:,}"
-        return result | {"validation": _report(run, data, config.benchmark, facts)}
+        return result | {"validation": _report(run, data, facts, scoring and config.benchmark.validate)}
+
+
+def refuse_other_run(run: Path, request: Request, given: Config) -> None:
+    """Raise now if `train` would later, because the folder's run was started otherwise."""
+    _run_to_resume(run, _identity(request, given))
 
 
 def _wait_for_leader(run: Path, identity: dict[str, Any]) -> None:
@@ -172,19 +181,20 @@ def _length(request: Request, trainer: Trainer, variables: Any, started: float) 
     return steps, budget_interval(steps, epoch)
 
 
-def _report(run: Path, data: Path, benchmark: Benchmark, facts: dict[str, str]) -> dict[str, Any] | None:
-    scores, sample, table = None, None, ""
-    facts["scores"] = "None, as nothing was held out to validate on."
-    if benchmark.validate:
+def _report(run: Path, data: Path, facts: dict[str, str], scoring: bool) -> dict[str, Any] | None:
+    scores, sample, summary = None, None, ""
+    if scoring:
         scores, _, sample = evaluation = evaluate_split(load(run), data, "val", scratch=run)
-        unit, table = "object" if benchmark.objects else "point", f"{metrics.score_table(scores)}\n"
-        facts["scores"] = f"On every validation {unit}. {evaluation.caveat}"
+        facts["scores"] = (
+            f"On every validation {'object' if 'unit' in scores else 'point'}. {evaluation.caveat}"
+        )
+        summary = f"{metrics.score_table(scores)}\n{facts['scores']}\n"
     if cluster.leading():
         report, history = run / folder.REPORT, read_history(run)
         write_report(
             report, title=run.resolve().name, facts=facts, scores=scores, history=history, sample=sample
         )
-        say(f"{table}{facts['scores']}\nReport: {report}")
+        say(f"{summary}Report: {report}")
     return scores
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from jaxpc.config import SPLITS, Benchmark, Config
+from jaxpc.config import Benchmark, Config
 from jaxpc.data.layouts import Download
 from paper_tables.runs import SMALL_BATCH, SMALL_BLOCK, Terms
 
@@ -12,8 +12,7 @@ _SELECTIONS = {"loss": "least loss", "miou": "best mIoU", "oa": "best accuracy"}
 
 def caveats(benchmark: Benchmark, terms: Terms, results: Sequence[dict[str, Any]]) -> list[str]:
     download, found = Download(benchmark, terms.data), []
-    paths = [path.resolve() for split in SPLITS for path in download.paths(split)]
-    if any((folder / "SIMULATED.md").exists() for folder in {top for path in paths for top in path.parents}):
+    if download.is_simulated():
         found.append("SIMULATED DATA: our figures say nothing about the real benchmark.")
     if terms.steps or terms.minutes:
         budget = f"{terms.steps:,} steps" if terms.steps else f"{terms.minutes:g} minutes"
@@ -27,7 +26,7 @@ def caveats(benchmark: Benchmark, terms: Terms, results: Sequence[dict[str, Any]
         found.append("TEST DATA WAS SEEN: some test files have the points of training or validation files.")
     if benchmark.name == "s3dis":
         folds = "Six folds, with their confusion matrices summed" if terms.six_fold else "Area 5"
-        found.append(f"{folds}, from the folder {paths[0].parent.name}.")
+        found.append(f"{folds}, from the folder {download.paths('test')[0].resolve().parent.name}.")
     return found
 
 
@@ -48,5 +47,7 @@ def protocol(config: Config, result: dict[str, Any]) -> dict[str, str]:
         "Checkpoint": checkpoint,
         "Test blocks": "one an object" if benchmark.objects else prediction,
         "Scored on": "every object" if benchmark.objects else "every raw point",
-        "Hardware": result["hardware"],
+        "Hardware": "; tested on ".join(
+            dict.fromkeys([result["hardware"], result["scores"]["own"]["hardware"]])
+        ),
     }

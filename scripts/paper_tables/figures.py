@@ -9,7 +9,8 @@ import numpy as np
 from jaxpc import metrics, models, runtime
 from jaxpc.console import say
 from jaxpc.data.layouts import Download
-from jaxpc.errors import UserError
+from jaxpc.errors import UserError, is_out_of_memory
+from jaxpc.training.launch import refuse_other_run
 from paper_tables.caveats import caveats
 from paper_tables.published import Row, Table
 from paper_tables.runs import Run, Terms, plan, result_of
@@ -39,13 +40,15 @@ def measure(table: Table, terms: Terms) -> Measured:
     """A mistake in the data or the settings stops it before any training. A failed run costs only its row."""
     runtime.start()
     plans = [plan(table, row, terms) if row.model else [] for row in table.rows]
-    configs = [seeds[0][0].config for seeds in plans if seeds]
-    for config in configs:
-        models.build(config.recipe.network, 2, config.recipe.settings)
-    Download(configs[0].benchmark, terms.data).check()
+    runs = [run for seeds in plans for folds in seeds for run in folds]
+    for run in runs:
+        models.build(run.config.recipe.network, 2, run.config.recipe.settings)
+        if not terms.overwrite:
+            refuse_other_run(run.folder, run.request, run.config)
+    Download(runs[0].config.benchmark, terms.data).check()
     rows = [_measure_row(table, row, seeds, terms) for row, seeds in zip(table.rows, plans, strict=True)]
     results = [result for row in rows for result in row.results]
-    return Measured(table, rows, caveats(configs[0].benchmark, terms, results), terms.seeds)
+    return Measured(table, rows, caveats(runs[0].config.benchmark, terms, results), terms.seeds)
 
 
 def figures_of(folds: Sequence[dict[str, Any]], names: Sequence[str]) -> dict[str, float | None]:
@@ -81,9 +84,16 @@ def _measure_row(table: Table, row: Row, seeds: list[list[Run]], terms: Terms) -
         return MeasuredRow(row, [], [], {})
     try:
         results = [[result_of(run, terms, table.grids) for run in folds] for folds in seeds]
-    except UserError as error:
-        say(f"{row.name} failed: {error}")
-        return MeasuredRow(row, runs, [], {}, str(error))
+    except (UserError, MemoryError, RuntimeError) as error:
+        failure = str(error)
+        if is_out_of_memory(error):
+            failure = (
+                f"out of memory. Try --only {row.model} --overwrite --set {row.model}:recipe.accumulate=2"
+            )
+        elif not isinstance(error, UserError):
+            raise
+        say(f"{row.name} failed: {failure}")
+        return MeasuredRow(row, runs, [], {}, failure)
     names = [each.name for each in runs[0].config.benchmark.classes]
     figures = summarised([figures_of(folds, names) for folds in results])
     return MeasuredRow(row, runs, [result for folds in results for result in folds], figures)

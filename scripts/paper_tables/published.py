@@ -36,10 +36,13 @@ class Table:
         pairs = zip(self.columns, row.published, strict=False)
         return {key: value for key, value in pairs if not isinstance(value, str)}
 
-    def only(self, networks: Sequence[str] | None) -> "Table":
+    def require(self, networks: Sequence[str]) -> None:
         known = [name for name in dict.fromkeys(row.model for row in self.rows) if name]
-        if unknown := [name for name in networks or () if name not in known]:
-            raise UserError(f"--only {unknown[0]}: this table has {', '.join(known)}")
+        if unknown := [name for name in networks if name not in known]:
+            raise UserError(f"no row is for {unknown[0]}; this table has {', '.join(known)}")
+
+    def only(self, networks: Sequence[str] | None) -> "Table":
+        self.require(networks or ())
         return replace(self, rows=tuple(row for row in self.rows if not networks or row.model in networks))
 
 

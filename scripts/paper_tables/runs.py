@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import json
+import re
 import statistics
 import time
 from collections.abc import Sequence
@@ -47,6 +48,15 @@ class Terms(NamedTuple):
     def shrinks(self) -> bool:
         return bool(self.steps or self.minutes) and not self.full_blocks and runtime.on_cpu()
 
+    def settings_of(self, row: Row) -> list[str]:
+        """Those for every network, and those given as NETWORK:FIELD=VALUE for this one."""
+        return [setting for network, setting in map(scoped, self.set) if network in (None, row.model)]
+
+
+def scoped(assignment: str) -> tuple[str | None, str]:
+    parts = re.fullmatch(r"(\w+):(.*)", assignment, re.DOTALL)
+    return (parts[1], parts[2]) if parts else (None, assignment)
+
 
 class Run(NamedTuple):
     request: Request
@@ -62,7 +72,7 @@ def plan(table: Table, row: Row, terms: Terms) -> list[list[Run]]:
         name = table.config + (f":{variant}" if variant else "")
         request = Request(name, terms.data, row.model, steps=terms.steps, minutes=terms.minutes, seed=seed)
         small = _shrinking(adapt_config(load_config(name), request, None).recipe) if terms.shrinks else []
-        request = dataclasses.replace(request, set=[*row.settings, *small, *terms.set] or None)
+        request = dataclasses.replace(request, set=[*row.settings, *small, *terms.settings_of(row)] or None)
         config = adapt_config(load_config(name), request, None)
         return Run(request, config, terms.workdir / (run_name(config) + row.suffix))
 
@@ -75,7 +85,10 @@ def result_of(run: Run, terms: Terms, grids: Sequence[float]) -> dict[str, Any]:
     result = json.loads(path.read_text()) if path.exists() and not terms.overwrite else {}
     if result.get("stamp") != _stamp(run, inputs):
         say(f"\n== {run.folder.name}")
-        result = _train(run, terms) | {"stamp": _stamp(run, inputs), "scores": {}}
+        trained = _train(run, terms)
+        if result.get("epoch_seconds") == trained["epoch_seconds"]:  # then no step was taken here
+            trained["hardware"] = result["hardware"]
+        result = trained | {"stamp": _stamp(run, inputs), "scores": {}}
     for grid in (None, *grids):
         if (key := str(grid or "own")) not in result["scores"]:
             result["scores"][key] = _score(run, terms.data, grid)
@@ -93,7 +106,7 @@ def _shrinking(recipe: Recipe) -> list[str]:
 
 def _train(run: Run, terms: Terms) -> dict[str, Any]:
     store = terms.workdir / ".store"
-    result = train(run.request, run.folder, terms.overwrite, time.perf_counter(), store=store)
+    result = train(run.request, run.folder, terms.overwrite, time.perf_counter(), store=store, scoring=False)
     recipe = run.config.recipe
     rates = [row["points_per_second"] for row in read_history(run.folder) if "points_per_second" in row]
     epoch_points = result["epoch_steps"] * recipe.batch * recipe.blocks.points
@@ -112,6 +125,7 @@ def _score(run: Run, data: Path, grid: float | None) -> dict[str, Any]:
     scores = evaluate_split(model, data, "test", scratch=run.folder).scores
     return {
         "confusion": scores["confusion"],
+        "hardware": runtime.describe_devices(),
         "trained_on": scores["trained_on"],
         "seconds": time.perf_counter() - started,
         "files": len(Download(run.config.benchmark, data).files("test")),

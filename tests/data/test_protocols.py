@@ -1,5 +1,6 @@
 """The papers' ways of drawing training blocks and covering test scans."""
 
+import itertools
 from collections import Counter
 from dataclasses import replace
 from types import SimpleNamespace
@@ -16,7 +17,7 @@ from jaxpc.data.loader import Sampler
 from jaxpc.data.store import Store
 from jaxpc.data.summary import summarise
 from jaxpc.data.survey import Layout
-from jaxpc.data.tiles import LABEL
+from jaxpc.data.tiles import LABEL, Window
 from jaxpc.inference.voting import _Ballot, blend
 from jaxpc.training.holdout import choose_holdout
 from tests.scenes import POLE, UTM, scene, write
@@ -97,6 +98,32 @@ def test_potentials_cover_more_evenly_than_random_centres(store):
     even, random = visits("potentials"), visits("random")
     assert even.std() < 0.65 * random.std()
     assert np.mean(even == 0) < 0.001 < np.mean(random == 0)
+
+
+def test_strays_do_not_take_over_the_potentials(tmp_path):
+    points = scene(0, length=60)
+    points["y"][:200] += 90 * np.arange(1, 201)
+    store = Store.prepare(summaries(tmp_path, [points]), BENCHMARK, (), GRID, tmp_path)
+    recipe = replace(CUBES, centres="potentials", replicate=(), blocks=Blocks("nearest", 2048), batch=100)
+    block, _ = Sampler(
+        store, recipe.inputs, recipe.blocks, range(100), 0, centres_for(store, recipe, NAMES, 0)
+    )(0)
+    assert np.mean(block.count == 2048) > 0.95
+
+
+def test_voting_ends_on_a_lattice_where_distances_tie():
+    points = np.zeros((900, 4), np.float32)
+    points[:, :2] = np.indices((30, 30)).reshape(2, -1).T
+    ranges = np.zeros((48, 48, 2), np.int64)
+    ranges[16, 16] = 0, 900
+    views = cut_for(Blocks("nearest", 66, solid=True, voting=Voting()), 1).cover(
+        Window(points, ranges), points
+    )
+    views = list(itertools.islice(views, 200))
+    assert len(views) < 200
+    assert all(
+        len(view.found.rows) == 66 and not np.abs(view.found.points[:, :2]).sum(1).min() for view in views
+    )
 
 
 def test_potentials_never_centre_on_held_out_points(store):

@@ -90,7 +90,7 @@ def test_s3dis_names_its_missing_areas_and_rooms(tmp_path):
 def test_two_versions_of_s3dis_are_never_chosen_between(tmp_path):
     for version in ("", "_Aligned_Version"):
         areas(tmp_path / f"Stanford3dDataset_v1.2{version}")
-    with pytest.raises(UserError, match="Area_1 is in both"):
+    with pytest.raises(UserError, match="Area_1 is there twice"):
         Download(load_config("s3dis.py").benchmark, tmp_path).check()
 
 
@@ -119,6 +119,14 @@ def test_frames_need_their_images_and_the_mix_needs_s3dis(tmp_path):
         (67, 11),
         "pothole",
     )
+    clone = handmade.frame(tmp_path / "potholes/stereo_pothole_datasets/dataset3", 1)
+    with pytest.raises(UserError, match=r"01\.mat is there twice"):
+        Download(alone, tmp_path / "potholes").check()
+    clone.unlink()
+    last = tmp_path / "potholes/dataset3/ptcloud/05.mat"
+    last.write_bytes(last.read_bytes()[:-200])
+    with pytest.raises(UserError, match=r"05\.mat cannot be read"):
+        download.check()
     (tmp_path / "potholes/dataset3/label/02.png").unlink()
     with pytest.raises(UserError, match=r"lacks dataset3/label/02\.png"):
         download.check()

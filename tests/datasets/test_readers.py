@@ -65,6 +65,16 @@ def test_railclouds_own_codes_and_split(tmp_path, layout):
     np.testing.assert_allclose(wires[:, FEATURES], 2 * 13107 / 65535, atol=1e-3)
 
 
+def test_a_dim_or_dark_railcloud_tile_is_not_rescaled(tmp_path):
+    names = handmade.railcloud(tmp_path, ["valid", "train", "test", "train", "train"])
+    content = np.fromfile(tmp_path / "data" / names[0], np.uint8)
+    for level in (3, 0):
+        content[227 + 12 :: 34], content[227 + 13 :: 34] = 255 * bool(level), level
+        content.tofile(tmp_path / "data" / names[0])
+        points = prepared("railcloud.py", tmp_path).dataset.val.points
+        np.testing.assert_allclose(points[:, FEATURES], 1023 * bool(level) / 65535, atol=3e-4)
+
+
 def test_files_are_read_again_only_when_one_has_changed(tmp_path, monkeypatch):
     names = handmade.railcloud(tmp_path, ["valid", "train", "test", "train"])
     first = prepared("railcloud.py", tmp_path)

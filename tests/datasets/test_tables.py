@@ -1,4 +1,5 @@
 import csv
+import re
 import shutil
 from pathlib import Path
 
@@ -74,6 +75,32 @@ def test_a_mistake_stops_a_table_before_it_trains(table, words, cause):
     assert not Path("out").exists()
 
 
+def test_a_run_that_fails_costs_only_its_row(table, monkeypatch):
+    def result_of(run, *_):
+        if run.config.recipe.accumulate == 1:
+            raise RuntimeError("RESOURCE_EXHAUSTED")
+        scores = {
+            "confusion": np.eye(8, dtype=int),
+            "seconds": 2,
+            "files": 1,
+            "trained_on": "none",
+            "hardware": "a",
+        }
+        return dict.fromkeys(["steps", "epoch_steps", "parameters", "epoch_seconds"], 1) | {
+            "hardware": "a",
+            "scores": {"own": scores},
+        }
+
+    monkeypatch.setattr("paper_tables.figures.result_of", result_of)
+    write_survey("street", Path("data/toronto3d"), 400, 0, "toronto3d")
+    with pytest.raises(SystemExit, match="GA-Attention: out of memory"):
+        table("rico-7", "--set", "corridor_net:recipe.accumulate=2", "benchmark.variant=<b>*")
+    text = Path("out/rico-7.md").read_text(encoding="utf-8")
+    assert re.search(r"GA-Attention: failed +\| - \(82.18\)", text)
+    assert re.search(r"CorridorNet[^|]+\| 100.00", text)
+    assert r"corridor_net:recipe.accumulate=2 benchmark.variant=\<b\>\***" in text
+
+
 @pytest.mark.slow
 def test_a_table_trains_what_is_missing_and_no_more(table, jaxpc):
     write_survey("railway", Path("data/railcloud"), 60_000, 0, "railcloud")
@@ -95,6 +122,10 @@ def test_a_table_trains_what_is_missing_and_no_more(table, jaxpc):
 
     assert table("railcloud-4", *words) == [first]
     assert "scoring" not in table.messages
+
+    with pytest.raises(SystemExit, match="started with another --set"):
+        table("railcloud-4", *words, "recipe.batch=2")
+    assert "failed" not in Path("out/railcloud-4.md").read_text(encoding="utf-8")
 
     # With other test files, the stored scores no longer hold.
     manifest = Path("data/railcloud/scan_manifest.csv")
