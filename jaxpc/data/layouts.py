@@ -41,10 +41,9 @@ class Download:
 
     def holds(self, split: str) -> bool:
         """Part of a published data set is an incomplete download; part of a user's is a name in common."""
-        if self._benchmark.index:
-            return self._index is not None
         found, missing = self._look_for(split)
-        return bool(found) and (not missing or bool(self._benchmark.how_to_get))
+        inside = any(not name_in(self._data, path).startswith("../") for path in found)
+        return inside and (not missing or bool(self._benchmark.how_to_get))
 
     def check(self) -> None:
         """Refuse a published data set that lacks any file, its test files included, or has one cut short."""

@@ -47,8 +47,8 @@ def train(
 ) -> dict[str, Any]:
     """Train to the end and, if `scoring`, score every validation point.
 
-    `started` is when the budget's clock began.
-    Every process of a job calls this, and only the leader writes to the run.
+    `started` is when the budget's clock began. Every process of a job calls this, and only the leader
+    writes to the run.
     """
     runtime.start()
     runtime.warn_of_idle_gpu()

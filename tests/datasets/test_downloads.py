@@ -70,6 +70,13 @@ def test_a_whole_line_can_be_held_out(tmp_path):
     assert download.files("train") == [tmp_path / "data" / names[4]]
 
 
+def test_a_folder_inside_the_data_set_is_not_taken_for_all_of_it(tmp_path):
+    handmade.railcloud(tmp_path, SPLITS, level="")
+    benchmark = load_config("railcloud.py").benchmark
+    assert Download(benchmark, tmp_path).holds("test")
+    assert not Download(benchmark, tmp_path / "ACQ_289_Lille_Don").holds("test")
+
+
 def test_training_on_everything_takes_in_the_validation_split(tmp_path):
     handmade.railcloud(tmp_path, SPLITS)
     download = Download(dataclasses.replace(load_config("railcloud.py").benchmark, validate=False), tmp_path)
