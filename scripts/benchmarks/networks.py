@@ -34,9 +34,9 @@ def measure(settings: Settings) -> Results:
         for dtype in settings.dtypes if has_dtype else ["float32"]:
             if has_dtype:
                 trial.set_dtype(dtype)
-            yield _row(trial, dtype, "inference", trial.inference(), limits[dtype])
+            yield _row(trial, dtype, "inference", next(trial.inference()), limits[dtype])
             if not settings.inference_only:
-                yield _row(trial, dtype, "training", trial.training(), limits[dtype])
+                yield _row(trial, dtype, "training", next(trial.training()), limits[dtype])
         jax.clear_caches()
 
 

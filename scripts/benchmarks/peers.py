@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import subprocess
+from collections.abc import Iterator
 
 import jax
 import numpy as np
@@ -33,7 +34,10 @@ def measure(settings: Settings) -> Results:
     asked = set(models.NETWORKS if "all" in settings.networks else settings.networks)
     if "ga_attention" in asked:
         yield from _ga_attention(settings)
-    open3d = []
+    open3d, randla = [], []
+    recipe = recipes.recipe_for("randla_net_open3d", GRID, FEATURES)
+    recipe = _shaped(recipe, jax.local_device_count(), settings.block_points or RANDLA_POINTS)
+    ours = _timings(settings, "RandLA-Net", recipe)
     if asked & {"corridor_net", "randla_net_open3d"} and settings.peers and runtime.on_cpu():
         for batch, points in OPEN3D_SHAPES:
             report = _run(settings, "open3d_randlanet.py", batch, points)
@@ -41,12 +45,14 @@ def measure(settings: Settings) -> Results:
                 _row("Open3D-ML RandLA-Net", batch, points, report["inference"], report["training"])
             )
             yield open3d[-1]
+            if "randla_net_open3d" in asked:  # in turns, so that a slow minute costs both sides alike
+                randla.append(next(ours))
+                yield randla[-1]
     if "corridor_net" in asked:
         yield from _model(settings, open3d)
-    if "randla_net_open3d" in asked:
-        recipe = recipes.recipe_for("randla_net_open3d", GRID, FEATURES)
-        recipe = _shaped(recipe, jax.local_device_count(), settings.block_points or RANDLA_POINTS)
-        yield from _beside(settings, "RandLA-Net", recipe, open3d, "Open3D-ML", least=2.5)
+    if "randla_net_open3d" in asked and not randla:
+        yield next(ours)
+    yield from _goals("RandLA-Net", randla, open3d, "Open3D-ML", least=2.5)
 
 
 def _ga_attention(settings: Settings) -> Results:
@@ -60,27 +66,28 @@ def _ga_attention(settings: Settings) -> Results:
         peers.append(_row(name, batch, points, report["inference_network"], report["training_network"]))
         yield peers[-1]
 
-    yield from _beside(
-        settings, "GA-Attention", _shaped(recipe, batches[-1], points), peers, "PyTorch", least=2
-    )
+    yield (ours := next(_timings(settings, "GA-Attention", _shaped(recipe, batches[-1], points))))
+    yield from _goals("GA-Attention", [ours], peers, "PyTorch", least=2)
 
 
 def _shaped(recipe: Recipe, batch: int, points: int) -> Recipe:
     return dataclasses.replace(recipe, batch=batch, blocks=dataclasses.replace(recipe.blocks, points=points))
 
 
-def _beside(
-    settings: Settings, name: str, recipe: Recipe, peers: list[Row], maker: str, least: float
-) -> Results:
+def _timings(settings: Settings, name: str, recipe: Recipe) -> Iterator[Row]:
+    """A new row whenever one is asked for. Nothing is compiled before the first."""
     trial = Trial(recipe, store_of(settings.inputs.street, FEATURES, settings.work))
-    timings = [trial.inference(), *([] if settings.inference_only else [trial.training()])]
-    ours = _row(
-        f"jaxpc {name}", recipe.batch, recipe.blocks.points, *(each.points_a_second for each in timings)
-    )
-    yield ours | {"correct": all(each.correct for each in timings)}
+    jobs = [trial.inference(), *([] if settings.inference_only else [trial.training()])]
+    for timings in zip(*jobs, strict=True):
+        rates = (each.points_a_second for each in timings)
+        row = _row(f"jaxpc {name}", recipe.batch, recipe.blocks.points, *rates)
+        yield row | {"correct": all(each.correct for each in timings)}
+
+
+def _goals(name: str, ours: list[Row], peers: list[Row], maker: str, least: float) -> Results:
     for job, column in (("inference", INFERENCE), ("training", TRAINING)):
-        if peers and ours[column]:
-            ratio = ours[column] / max(peer[column] for peer in peers)
+        if peers and ours and ours[0][column]:
+            ratio = max(row[column] for row in ours) / max(peer[column] for peer in peers)
             yield Goal(f"{name} {job}, geometry included", ratio, f"x {maker}'s best", least=least)
 
 

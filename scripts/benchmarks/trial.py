@@ -1,6 +1,7 @@
 """One network on one batch of a simulated street, geometry included: compiled, checked and timed."""
 
 import dataclasses
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -45,8 +46,11 @@ class Trial:
     def set_dtype(self, dtype: str) -> None:
         self.network = self.network.clone(dtype=dtype)
 
-    def inference(self) -> Timing:
-        """Correct means probabilities, and in a second dtype, ones close to those of the first."""
+    def inference(self) -> Iterator[Timing]:
+        """A new timing whenever one is asked for.
+
+        Correct means probabilities, and in a second dtype, ones close to those of the first.
+        """
         predictor = Predictor(self.network, self.variables, self.recipe.batch)
         program = _Program(predictor.forward, predictor.variables, self._block)
 
@@ -56,10 +60,11 @@ class Trial:
         found = infer()
         first = self._probabilities = found if self._probabilities is None else self._probabilities
         correct = np.allclose(found.sum(-1), 1, atol=1e-3) and np.abs(found - first).mean() < 0.01
-        return self._timing(program, median_seconds(infer, least=LEAST_STEPS), correct, passes=1)
+        while True:
+            yield self._timing(program, median_seconds(infer, least=LEAST_STEPS), correct, passes=1)
 
-    def training(self) -> Timing:
-        """Correct means that the batch's loss falls."""
+    def training(self) -> Iterator[Timing]:
+        """Likewise. Correct means that the batch's loss falls."""
         optimiser = dataclasses.replace(self.recipe.optimiser, learning_rate=GENTLE_RATE, least_rate=0)
         recipe = dataclasses.replace(self.recipe, optimiser=optimiser)
         stepper = Stepper(self.network, recipe, np.ones(self._classes, np.float32), self._mesh)
@@ -73,8 +78,11 @@ class Trial:
             losses.append(float(figures["loss"]))
 
         step()
-        seconds = median_seconds(step, budget=3, least=LEAST_STEPS)
-        return self._timing(program, seconds, np.isfinite(losses).all() and min(losses) < losses[0], PASSES)
+        while True:
+            seconds = median_seconds(step, budget=3, least=LEAST_STEPS)
+            yield self._timing(
+                program, seconds, np.isfinite(losses).all() and min(losses) < losses[0], PASSES
+            )
 
     def _timing(self, program: "_Program", seconds: float, correct: Any, passes: int) -> Timing:
         memory = program.compiled.memory_analysis()
