@@ -18,7 +18,7 @@ MOST_NAMED = 25  # missing files
 
 
 class Download:
-    """A benchmark in the folder `data`."""
+    """A benchmark in the folder `data`. Each split is looked for once."""
 
     def __init__(self, benchmark: Benchmark, data: Path) -> None:
         self._benchmark, self._data = benchmark, data
@@ -26,6 +26,7 @@ class Download:
             data,
             *(each for pattern in benchmark.folders for each in sorted(data.glob(pattern))),
         ]
+        self._look_for = functools.cache(self._search)
         self._listing = functools.cache(
             lambda folder: {each.name.casefold(): each for each in folder.iterdir()}
         )
@@ -82,7 +83,7 @@ class Download:
     def _index(self) -> list[Scan] | None:
         return read_index(self._find) if self._benchmark.index else None
 
-    def _look_for(self, split: str) -> tuple[list[Path], list[str]]:
+    def _search(self, split: str) -> tuple[list[Path], list[str]]:
         names = self._benchmark.names(split)
         if self._benchmark.index and names:
             if self._index is None:

@@ -125,4 +125,4 @@ def _reading(source: io.PointFile, benchmark: Benchmark, field: str | None) -> B
         classes = tuple(PointClass(each.name, each.code) for each in benchmark.classes)
         benchmark = benchmark.read_with(classes=classes, ignore_others=False)
         benchmark = benchmark.ignoring({0} - {each.code for each in classes})
-    return benchmark if field == benchmark.label_field else benchmark.read_with(label_field=field)
+    return benchmark.read_with(label_field=field)

@@ -15,7 +15,7 @@ from jaxpc.io.names import AXES, COLOURS
 from jaxpc.io.note import Note
 from jaxpc.io.points import PointFile, ReadOptions
 from jaxpc.io.rows import Dialect, Rows, is_filled, line_blocks
-from jaxpc.io.scenes import ANNOTATIONS, ROOM_CODES, room_objects
+from jaxpc.io.scenes import ANNOTATIONS, OBJECT_CODES, ROOM_CLASSES, room_objects
 from jaxpc.io.tables import Table
 
 MAX_OBJECT_BYTES = 2**30
@@ -23,7 +23,6 @@ MAX_DAMAGED_BYTES = 10  # in one file; each release of S3DIS has one
 _COLUMNS = dict.fromkeys(AXES, np.dtype(np.float64)) | dict.fromkeys(COLOURS, np.dtype(np.uint8))
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n\r"))
 _CONTROL = re.compile(b"[%b]" % re.escape(_CONTROLS))
-_CODES = ROOM_CODES | {"stairs": ROOM_CODES["clutter"]}
 
 
 class Room(PointFile):
@@ -40,7 +39,7 @@ class Room(PointFile):
             format=f"S3DIS room of {len(self._codes)} objects",
             count=None,
             dtypes=_COLUMNS | {"label": np.dtype(np.uint8)},
-            note=Note({code: name for name, code in ROOM_CODES.items()}, labels="label"),
+            note=Note(ROOM_CLASSES, labels="label"),
             frame=Frame(horizontal=1.0),
         )
 
@@ -77,6 +76,6 @@ class Room(PointFile):
 
 
 def _code(file: Path) -> int:
-    if (name := file.stem.partition("_")[0]) not in _CODES:
-        raise UserError(f"{file}: {name!r} is not one of S3DIS's classes: {', '.join(_CODES)}")
-    return _CODES[name]
+    if (name := file.stem.partition("_")[0]) not in OBJECT_CODES:
+        raise UserError(f"{file}: {name!r} is not one of S3DIS's classes: {', '.join(OBJECT_CODES)}")
+    return OBJECT_CODES[name]

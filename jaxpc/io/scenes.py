@@ -4,8 +4,10 @@ import re
 from pathlib import Path
 
 ANNOTATIONS = "Annotations"
-ROOM_CLASSES = "ceiling floor wall beam column window door table chair sofa bookcase board clutter".split()  # noqa: SIM905
-ROOM_CODES = {name: code for code, name in enumerate(ROOM_CLASSES, 66)}
+_ROOM_NAMES = "ceiling floor wall beam column window door table chair sofa bookcase board clutter"
+ROOM_CLASSES = dict(enumerate(_ROOM_NAMES.split(), 66))
+ROOM_CODES = {name: code for code, name in ROOM_CLASSES.items()}
+OBJECT_CODES = ROOM_CODES | {"stairs": ROOM_CODES["clutter"]}  # by the start of an object's file name
 ROAD, POTHOLE = 11, 65
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from jaxpc.io.scenes import OBJECT_CODES
 from jaxpc.simulation import furniture
 from jaxpc.simulation.materials import BROWN, DARK, GREY, PALE, Palette, surface
 from jaxpc.simulation.sampling import coordinates, drawn, first_points, moved
@@ -12,9 +13,6 @@ from jaxpc.simulation.scene import SECTION, random_stream
 from jaxpc.simulation.solids import bounds, boxes, joined, placed, turn
 from jaxpc.simulation.tripod import pan
 
-NAMES = "ceiling floor wall beam column window door table chair sofa bookcase board clutter"
-ROOM_CLASSES = dict(enumerate(NAMES.split(), 66))
-CODES = {name: code for code, name in ROOM_CLASSES.items()} | {"stairs": max(ROOM_CLASSES)}
 KINDS = ("office", "hallway", "office", "copyRoom")
 ROOM_POINTS = 50_000
 ROOM_PITCH = 10.0  # metres from one room of a row to the next
@@ -149,5 +147,5 @@ def rooms(points: int, seed: int) -> Iterator[np.ndarray]:
 def _labelled(seed: int, index: int) -> np.ndarray:
     room = Room(KINDS[index % len(KINDS)], random_stream(seed, SECTION, index))
     points = room.scan(ROOM_POINTS)
-    points["classification"] = np.array([CODES[name] for name in room.names])[points["classification"]]
+    points["classification"] = np.array([OBJECT_CODES[name] for name in room.names])[points["classification"]]
     return moved(points, np.array([index * ROOM_PITCH, 0, 0]))

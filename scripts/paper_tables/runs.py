@@ -70,10 +70,11 @@ def plan(table: Table, row: Row, terms: Terms) -> list[list[Run]]:
 
     def run(variant: str, seed: int) -> Run:
         name = table.config + (f":{variant}" if variant else "")
+        given = load_config(name)
         request = Request(name, terms.data, row.model, steps=terms.steps, minutes=terms.minutes, seed=seed)
-        small = _shrinking(adapt_config(load_config(name), request, None).recipe) if terms.shrinks else []
+        small = _shrinking(adapt_config(given, request, None).recipe) if terms.shrinks else []
         request = dataclasses.replace(request, set=[*row.settings, *small, *terms.settings_of(row)] or None)
-        config = adapt_config(load_config(name), request, None)
+        config = adapt_config(given, request, None)
         return Run(request, config, terms.workdir / (run_name(config) + row.suffix))
 
     return [[run(variant, seed) for variant in variants] for seed in terms.seeds]

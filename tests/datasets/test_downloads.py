@@ -133,7 +133,7 @@ def test_frames_need_their_images_and_the_mix_needs_s3dis(tmp_path):
     last = tmp_path / "potholes/dataset3/ptcloud/05.mat"
     last.write_bytes(last.read_bytes()[:-200])
     with pytest.raises(UserError, match=r"05\.mat cannot be read"):
-        download.check()
+        Download(alone, tmp_path / "potholes").check()
     (tmp_path / "potholes/dataset3/label/02.png").unlink()
     with pytest.raises(UserError, match=r"lacks dataset3/label/02\.png"):
-        download.check()
+        Download(alone, tmp_path / "potholes").check()

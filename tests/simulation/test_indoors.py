@@ -1,8 +1,9 @@
 import numpy as np
 from scipy.spatial import KDTree
 
+from jaxpc.io.scenes import OBJECT_CODES
 from jaxpc.simulation.materials import GREY, surface
-from jaxpc.simulation.rooms import CODES, rooms
+from jaxpc.simulation.rooms import rooms
 from jaxpc.simulation.solids import boxes
 from jaxpc.simulation.specimens import Cut, specimens
 from jaxpc.simulation.tripod import pan
@@ -22,10 +23,12 @@ def test_a_rooms_classes_are_at_their_heights_and_its_ceiling_is_evenly_covered(
     office, start_of_next = rooms(50_100, 4)
     assert (len(office), len(start_of_next)) == (50_000, 100)
     assert office["x"].max() + 2 < start_of_next["x"].min()
-    heights = {name: np.median(office["z"][office["classification"] == code]) for name, code in CODES.items()}
+    heights = {
+        name: np.median(office["z"][office["classification"] == code]) for name, code in OBJECT_CODES.items()
+    }
     upwards = [heights[name] for name in ("floor", "chair", "table", "board", "beam", "ceiling")]
     assert upwards == sorted(upwards)
-    ceiling = positions(office[office["classification"] == CODES["ceiling"]])
+    ceiling = positions(office[office["classification"] == OBJECT_CODES["ceiling"]])
     crowds = KDTree(ceiling).query_ball_point(ceiling, 0.25, return_length=True)
     assert crowds.max() < 2.5 * np.median(crowds)  # no knot above a tripod
 

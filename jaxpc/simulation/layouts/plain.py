@@ -10,9 +10,10 @@ import numpy as np
 
 from jaxpc.io import SUFFIXES
 from jaxpc.io.object_files import OBJECT_SUFFIXES
+from jaxpc.io.scenes import ROOM_CLASSES
 from jaxpc.simulation.layouts.files import object_file, put_object, write_bytes, write_scan
 from jaxpc.simulation.layouts.layout import Job, Layout
-from jaxpc.simulation.rooms import ROOM_CLASSES, rooms
+from jaxpc.simulation.rooms import rooms
 from jaxpc.simulation.route import CRS
 from jaxpc.simulation.specimens import OBJECT_CLASSES, OBJECT_POINTS, Cut, specimens
 from jaxpc.simulation.surveys import SURVEYS

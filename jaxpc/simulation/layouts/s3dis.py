@@ -6,9 +6,10 @@ from itertools import cycle, islice
 import numpy as np
 
 from jaxpc.atomic import atomic
+from jaxpc.io.scenes import ROOM_CLASSES
 from jaxpc.simulation.layouts.files import STATEMENT, text_rows, write_bytes
 from jaxpc.simulation.layouts.layout import Job, Layout
-from jaxpc.simulation.rooms import KINDS, ROOM_CLASSES, ROOM_POINTS, Room
+from jaxpc.simulation.rooms import KINDS, ROOM_POINTS, Room
 from jaxpc.simulation.sampling import moved
 
 TOP = "Stanford3dDataset_v1.2_Aligned_Version"
